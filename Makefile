@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
+SOURCES := zoo_core $(wildcard plugins/*/zoo_*/) demo/zoo_demo demo/app.py benchmarks
+INSTALLED := .venv/.installed
+
+.PHONY: run demo test test-slow lint benchmark publish
+
+run: $(INSTALLED)
+	$(BIN)/zoo predict awf-yolov4 zoo_core/assets/samples --out predictions
+
+demo: $(INSTALLED)
+	$(BIN)/zoo demo
+
+test: $(INSTALLED)
+	$(BIN)/pytest
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -m slow
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy $(SOURCES)
+	$(BIN)/lint-imports
+
+benchmark: $(INSTALLED)
+	$(BIN)/python benchmarks/run.py
+
+# make publish NAMESPACE=you [PUSH_FLAGS=--public]
+publish: $(INSTALLED)
+	$(if $(NAMESPACE),,$(error Name your Hub account: make publish NAMESPACE=you))
+	for folder in weights/*/; do $(BIN)/zoo push "./$$folder" "$(NAMESPACE)/$$(basename "$$folder")" $(PUSH_FLAGS) || exit 1; done
+
+$(INSTALLED): pyproject.toml demo/pyproject.toml $(PLUGINS:=/pyproject.toml)
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet -e ".[dev]" $(addprefix -e ./,$(PLUGINS) demo)
+	touch $@

@@ -1,0 +1,8 @@
+"""What zoo refuses to read or build. `docs/models.md` lists these for users."""
+
+MAX_PIXELS = 150_000_000  # a 16K panorama has 134 million
+MAX_LABEL_BYTES = 1 << 30  # one JSON label file
+MAX_TEXT_BYTES = 16 << 20  # any other label file, list, recipe or config.json
+MAX_INPUT_SIZE = 4096  # a recipe's `size`
+MAX_VIEWS = 10_000  # tiles of one picture
+MAX_PARAMETERS = 2_500_000_000

@@ -1,0 +1,44 @@
+"""How zoo talks to people: errors, notices and progress, all on standard error."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+
+class ZooError(Exception):
+    """A fault that the user can mend. The message is the whole story: the CLI prints no traceback."""
+
+
+def printable(text: str) -> str:
+    """`text` with control characters escaped, so that a name from a file cannot drive the terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(text: str) -> None:
+    print(printable(text), file=sys.stderr, flush=True)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known names, or with all of them if none is near."""
+    from difflib import get_close_matches
+
+    names = sorted(set(known))
+    if near := get_close_matches(name, names, n=3, cutoff=0.55):
+        return f"Did you mean {' or '.join(near)}?"
+    return f"Choose from: {', '.join(names[:30])}." if names else "There are none."
+
+
+@contextmanager
+def progress(description: str, total: float | None) -> Iterator[Callable[[float, str], None]]:
+    """A bar with the time left, on terminals only. Yields `update(completed, note)`."""
+    if not sys.stderr.isatty():
+        yield lambda completed, note: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+    label, remark = (TextColumn(field, markup=False) for field in ("{task.description}", "{task.fields[note]}"))
+    columns = label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), remark
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task(printable(description), total=total, note="")
+        yield lambda completed, note: bar.update(task, completed=completed, note=note)

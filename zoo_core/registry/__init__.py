@@ -1,0 +1,7 @@
+"""Finds plugins and looks up what they offer. Nothing here imports torch."""
+
+from zoo_core.registry.discovery import KINDS, entries, find, plugins
+from zoo_core.registry.hookspecs import hookimpl
+from zoo_core.registry.specs import Entry, bundled
+
+__all__ = ["KINDS", "Entry", "bundled", "entries", "find", "hookimpl", "plugins"]

@@ -1,0 +1,93 @@
+"""What core itself registers, through the same hooks as any plugin."""
+
+from zoo_core.registry.hookspecs import hookimpl
+from zoo_core.registry.specs import Entry
+
+PARTS, TASKS, CLI = "zoo_core.parts", "zoo_core.tasks", "zoo_core.cli"
+
+
+@hookimpl
+def zoo_models() -> list[Entry]:
+    target = f"{PARTS}.heads.timm_classifier:recipe"
+    return [
+        Entry("timm:", "Any timm classifier, as in timm:resnet18.a1_in1k", target, "classification", published=True)
+    ]
+
+
+@hookimpl
+def zoo_backbones() -> list[Entry]:
+    return [Entry("timm:", "Any timm model that gives feature maps", f"{PARTS}.backbones.timm_features:TimmBackbone")]
+
+
+@hookimpl
+def zoo_necks() -> list[Entry]:
+    return [
+        Entry("fpn", "Feature pyramid: top-down sums", f"{PARTS}.necks.fpn:FPN"),
+        Entry("pan", "Path aggregation: top-down, then bottom-up", f"{PARTS}.necks.pan:PAN"),
+        Entry("pyramid", "Several strides from a transformer's one", f"{PARTS}.necks.pyramid:Pyramid"),
+    ]
+
+
+@hookimpl
+def zoo_heads() -> list[Entry]:
+    heads = f"{PARTS}.heads"
+    return [
+        Entry("linear", "Pooling and one linear layer", f"{heads}.linear:LinearHead", "classification"),
+        Entry("timm:", "A whole timm classifier", f"{heads}.timm_classifier:TimmClassifier", "classification"),
+        Entry("two-stage", "Proposals, then two layers on each region", f"{heads}.two_stage:TwoStageHead", "detection"),
+        Entry("pixel", "A U-shaped decoder to pixel logits", f"{heads}.pixel:PixelHead", "segmentation"),
+    ]
+
+
+@hookimpl
+def zoo_losses() -> list[Entry]:
+    losses = f"{PARTS}.losses"
+    return [
+        Entry("cross-entropy", "Smoothed cross-entropy", f"{losses}.classes:CrossEntropy", "classification"),
+        Entry("two-stage", "Faster R-CNN's four terms", f"{losses}.two_stage:TwoStageLoss", "detection"),
+        Entry("pixel", "Cross-entropy and Dice on pixels", f"{losses}.pixels:PixelLoss", "segmentation"),
+        Entry("ciou", "Box term: overlap, distance and aspect", f"{losses}.box_terms:CIoU", "detection"),
+        Entry("siou", "Box term: overlap, angle, distance and shape", f"{losses}.box_terms:SIoU", "detection"),
+        Entry("smooth-l1", "Box term: centre and log size", f"{losses}.box_terms:SmoothL1", "detection"),
+    ]
+
+
+@hookimpl
+def zoo_postprocessors() -> list[Entry]:
+    boxes = f"{PARTS}.postprocessors.suppression"
+    return [
+        Entry("top-k", "The most likely classes", f"{PARTS}.postprocessors.top_k:TopK", "classification"),
+        Entry("threshold", "A score threshold and no suppression", f"{boxes}:Threshold", "detection"),
+        Entry("nms", "Non-maximum suppression per class", f"{boxes}:NMS", "detection"),
+        Entry("soft-nms", "Linear or Gaussian Soft-NMS per class", f"{boxes}:SoftNMS", "detection"),
+        Entry("argmax", "The best class of each pixel", f"{PARTS}.postprocessors.masks:Argmax", "segmentation"),
+        Entry("foreground", "A threshold on the subject", f"{PARTS}.postprocessors.masks:Foreground", "segmentation"),
+    ]
+
+
+@hookimpl
+def zoo_tasks() -> list[Entry]:
+    return [
+        Entry("detection", "Boxes around objects", f"{TASKS}.detection.task:Detection"),
+        Entry("video-segmentation", "The subject of a video", f"{TASKS}.video_segmentation.task:VideoSegmentation"),
+        Entry("segmentation", "A class for each pixel", f"{TASKS}.segmentation.task:Segmentation"),
+        Entry("classification", "A class for the whole picture", f"{TASKS}.classification.task:Classification"),
+    ]
+
+
+@hookimpl
+def zoo_commands() -> list[Entry]:
+    return [
+        Entry("list", "List the models, or the parts of one kind.", f"{CLI}.listing:list_entries"),
+        Entry("info", "Show a model's parts, settings, terms and scores.", f"{CLI}.using:info"),
+        Entry("predict", "Run a model on pictures, folders and video.", f"{CLI}.using:predict"),
+        Entry("train", "Train or fine-tune a model on your data.", f"{CLI}.training:train"),
+        Entry("eval", "Score a model on labelled data.", f"{CLI}.training:evaluate"),
+        Entry("data", "Count and check a data set, and draw samples.", f"{CLI}.training:data"),
+        Entry("bench", "Time a model.", f"{CLI}.using:bench"),
+        Entry("export", "Write a model as ONNX.", f"{CLI}.sharing:export"),
+        Entry("push", "Publish a model on the Hugging Face Hub.", f"{CLI}.sharing:push"),
+        Entry("demo", "Try models in the browser.", f"{CLI}.sharing:demo"),
+        Entry("plugins", "Show the installed plugins, and why any is broken.", f"{CLI}.listing:list_plugins"),
+        Entry("new-plugin", "Write a plugin package to start from.", f"{CLI}.sharing:new_plugin"),
+    ]
