@@ -1,0 +1,1 @@
+"""Pictures, video and files. This package knows no model."""

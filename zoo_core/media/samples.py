@@ -1,0 +1,7 @@
+"""Pictures that ship with zoo. `assets/CREDITS.md` has their authors and terms."""
+
+from pathlib import Path
+
+
+def sample_pictures() -> list[Path]:
+    return sorted((Path(__file__).parent.parent / "assets" / "samples").glob("*.jpg"))

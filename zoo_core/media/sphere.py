@@ -1,0 +1,77 @@
+"""Geometry on the sphere, in radians. Yaw 0, pitch 0 is a panorama's middle; right and up are positive.
+
+A direction is (right, up, forward). A patch is (yaw, pitch, width, height): an upright rectangle seen from its centre.
+"""
+
+import numpy as np
+
+from zoo_core.media.pictures import Size
+
+
+def direction(yaw: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+    level = np.cos(pitch)
+    return np.stack(np.broadcast_arrays(level * np.sin(yaw), np.sin(pitch), level * np.cos(yaw)), -1)
+
+
+def angles(rays: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Yaw and pitch of [..., 3] rays of any length."""
+    x, y, z = rays[..., 0], rays[..., 1], rays[..., 2]
+    return np.arctan2(x, z), np.arctan2(y, np.sqrt(x * x + z * z))
+
+
+def axes(yaw: np.ndarray, pitch: np.ndarray) -> np.ndarray:
+    """[..., 3, 3] whose rows are the right, up and forward of an upright camera: `own @ axes` is in the world."""
+    rows = direction(yaw + np.pi / 2, 0 * pitch), direction(yaw, pitch + np.pi / 2), direction(yaw, pitch)
+    return np.stack(rows, -2)
+
+
+def to_pixels(rays: np.ndarray, size: Size) -> np.ndarray:
+    """[..., 2] positions in an equirectangular picture."""
+    yaw, pitch = angles(rays)
+    return np.stack([(yaw / (2 * np.pi) + 0.5) * size[0], (0.5 - pitch / np.pi) * size[1]], -1)
+
+
+def from_pixels(x: np.ndarray, y: np.ndarray, size: Size) -> np.ndarray:
+    return direction((x / size[0] - 0.5) * 2 * np.pi, (0.5 - y / size[1]) * np.pi)
+
+
+def rim(boxes: np.ndarray, points: int) -> np.ndarray:
+    """[N, 4 * points + 1, 2] around each of [N, 4] corner pairs, from the first corner and back to it."""
+    at = np.linspace(0, 4, 4 * points + 1)
+    share = np.stack([np.interp(at, range(5), path) for path in ((0, 1, 1, 0, 0), (0, 0, 1, 1, 0))], -1)
+    return boxes[:, None, :2] + share * (boxes[:, None, 2:] - boxes[:, None, :2])
+
+
+def outlines(patches: np.ndarray, size: Size, points: int = 24) -> np.ndarray:
+    """[N, P, 2] each patch's rim in pixels, from its top left. x runs on past the picture's edges at the seam."""
+    half = np.tan(np.minimum(patches[:, 2:], 3.0) / 2) * (1, -1)
+    plane = rim(np.concatenate([-half, half], 1), points)
+    rays = np.concatenate([plane, np.ones_like(plane[..., :1])], -1) @ axes(patches[:, 0], patches[:, 1])
+    pixels = to_pixels(rays, size)
+    pixels[..., 0] = np.unwrap(pixels[..., 0], period=size[0])
+    return pixels
+
+
+def bounding_boxes(patches: np.ndarray, size: Size) -> np.ndarray:
+    """[N, 4] in pixels. x0 is inside the picture; across the seam x1 exceeds its width. A pole takes the full width."""
+    rims = outlines(patches, size)
+    boxes = np.concatenate([rims.min(1), rims.max(1)], 1)
+    boxes[:, ::2] -= boxes[:, :1] // size[0] * size[0]
+    around_pole = np.abs(rims[:, -1, 0] - rims[:, 0, 0]) > size[0] / 2
+    boxes[around_pole, 0], boxes[around_pole, 2] = 0, size[0]
+    boxes[around_pole & (patches[:, 1] > 0), 1], boxes[around_pole & (patches[:, 1] < 0), 3] = 0, size[1]
+    return boxes.astype(np.float32)
+
+
+def seen_from(patches: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """[N, M, 4] the others as flat boxes of angles around each patch's centre."""
+    rays = direction(others[:, 0], others[:, 1]) @ axes(patches[:, 0], patches[:, 1]).transpose(0, 2, 1)
+    centres = np.stack(angles(rays), -1)
+    return np.concatenate([centres - others[:, 2:] / 2, centres + others[:, 2:] / 2], -1)
+
+
+def from_own_view(patches: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The inverse of `seen_from`, for one box each."""
+    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
+    rays = direction(centres[:, :1], centres[:, 1:]) @ axes(patches[:, 0], patches[:, 1])
+    return np.concatenate([*angles(rays), boxes[:, 2:] - boxes[:, :2]], 1)

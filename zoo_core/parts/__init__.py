@@ -1,0 +1,1 @@
+"""The contracts that parts meet, and the parts that papers share."""

@@ -1,0 +1,72 @@
+"""Anchor sizes from the user's own boxes, by clustering on 1 - IoU."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from zoo_core.messages import say
+
+Clustering = Literal["fixed", "k-means", "k-means++", "farthest-medoids"]
+_SAMPLE, _RESTARTS = 3000, 5
+
+
+def size_iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """[N, M] IoU of widths and heights laid on one centre."""
+    shared = np.minimum(a[:, None, 0], b[:, 0]) * np.minimum(a[:, None, 1], b[:, 1])
+    return shared / (a.prod(1)[:, None] + b.prod(1) - shared)
+
+
+def fit(sizes: np.ndarray, anchors: np.ndarray) -> float:
+    """The mean IoU of each box with its best anchor."""
+    return float(size_iou(sizes, anchors).max(1).mean())
+
+
+def _seeds(sizes: np.ndarray, count: int, method: Clustering, random: np.random.Generator) -> np.ndarray:
+    if method == "k-means":
+        return sizes[random.choice(len(sizes), count, replace=len(sizes) < count)]
+    chosen = [int(random.integers(len(sizes)))]
+    while len(chosen) < count:
+        weight = (1 - size_iou(sizes, sizes[chosen]).max(1)) ** 2 + 1e-12
+        farthest = method == "farthest-medoids"
+        chosen.append(int(weight.argmax() if farthest else random.choice(len(sizes), p=weight / weight.sum())))
+    return sizes[chosen]
+
+
+def _settle(sizes: np.ndarray, centres: np.ndarray, method: Clustering) -> np.ndarray:
+    for _ in range(50):
+        nearest, before = size_iou(sizes, centres).argmax(1), centres.copy()
+        for index in np.unique(nearest):
+            members = sizes[nearest == index]
+            if method == "farthest-medoids":
+                centres[index] = members[size_iou(members, members).sum(1).argmax()]
+            else:
+                centres[index] = np.median(members, 0)
+        if np.array_equal(before, centres):
+            break
+    return centres
+
+
+def cluster(sizes: np.ndarray, count: int, method: Clustering = "k-means++", seed: int = 0) -> np.ndarray:
+    """[count, 2] sizes, small to large: the best of a few starts."""
+    random = np.random.default_rng(seed)
+    sizes = random.permutation(sizes.astype(np.float64))[:_SAMPLE]
+    tries = [_settle(sizes, _seeds(sizes, count, method, random), method) for _ in range(_RESTARTS)]
+    best = max(tries, key=lambda centres: fit(sizes, centres))
+    return best[best.prod(1).argsort()].astype(np.float32)
+
+
+def describe(sizes: np.ndarray, anchors: np.ndarray) -> str:
+    return " ".join(f"{w:.0f}x{h:.0f}" for w, h in anchors) + f" (mean best IoU {fit(sizes, anchors):.2f})"
+
+
+def anchors_for(train_targets: Sequence[Any], current: np.ndarray, method: Clustering) -> np.ndarray:
+    """Anchors for targets with `boxes` in input pixels. Ones that fit as well stay: their weights know them."""
+    boxes = np.concatenate([target.boxes[~target.ignored] for target in train_targets])
+    sizes = np.maximum(boxes[:, 2:] - boxes[:, :2], 2)
+    if method == "fixed" or len(sizes) < len(current):
+        return current
+    found = cluster(sizes, len(current), method)
+    best = found if fit(sizes, found) > fit(sizes, current) + 0.02 else current
+    say(f"Anchors{' kept' if best is current else f' by {method}'}: {describe(sizes, best)}")
+    return best

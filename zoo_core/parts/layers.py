@@ -1,0 +1,44 @@
+"""Small blocks that necks and heads are made of."""
+
+from typing import Literal
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+Activation = Literal["relu", "leaky", "mish", "silu", "hardswish"]
+_ACTIVATIONS = {"relu": nn.ReLU, "mish": nn.Mish, "silu": nn.SiLU, "hardswish": nn.Hardswish}
+
+
+class ConvBlock(nn.Sequential):
+    """Convolution, batch norm, activation. `separable` puts a depthwise 5x5 before a 1x1, in place of a 3x3."""
+
+    def __init__(
+        self,
+        source: int,
+        width: int,
+        kernel: int = 1,
+        stride: int = 1,
+        act: Activation = "relu",
+        separable: bool = False,
+    ) -> None:
+        super().__init__()
+        if separable and kernel > 1:
+            self.add_module("depthwise", nn.Conv2d(source, source, 5, stride, 2, groups=source, bias=False))
+            kernel = stride = 1
+        self.add_module("conv", nn.Conv2d(source, width, kernel, stride, kernel // 2, bias=False))
+        self.add_module("norm", nn.BatchNorm2d(width))
+        self.add_module("act", nn.LeakyReLU(0.1, True) if act == "leaky" else _ACTIVATIONS[act](inplace=True))
+
+
+def alternating(source: int, width: int, depth: int, act: Activation, separable: bool) -> nn.Sequential:
+    """1x1 to `width`, then `depth` pairs of a 3x3 to twice that and a 1x1 back."""
+    blocks = [ConvBlock(source, width, act=act)]
+    for _ in range(depth):
+        blocks += [ConvBlock(width, 2 * width, 3, act=act, separable=separable), ConvBlock(2 * width, width, act=act)]
+    return nn.Sequential(*blocks)
+
+
+def upsample(maps: Tensor, factor: float, smooth: bool = False) -> Tensor:
+    if factor == 1:
+        return maps
+    return functional.interpolate(maps, scale_factor=float(factor), mode="bilinear" if smooth else "nearest")

@@ -1,0 +1,58 @@
+"""The segmentation loss."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from zoo_core.parts.contracts import Features, Head, Loss, Targets, Tensors
+from zoo_core.parts.losses.common import shared_count
+from zoo_core.parts.outputs import PixelLogits
+from zoo_core.registry.options import Fraction
+
+
+class PixelLoss(Loss):
+    """Cross-entropy plus `dice` times Dice. A class weighs its share of the pixels to the power of -`balance`.
+
+    A mask holds -1 where it is ignored. Each cell of the logits learns the mixture of the pixels that it covers.
+    """
+
+    accepts = PixelLogits
+    class_weights: Tensor
+
+    def __init__(self, classes: int, *, dice: float = 1.0, balance: Fraction = 0.25) -> None:
+        super().__init__()
+        self.dice, self.balance = dice, balance
+        self.register_buffer("class_weights", torch.ones(classes))
+
+    def prepare(self, train_targets: Sequence[Any]) -> None:
+        pixels = np.sum([target.class_pixels for target in train_targets], 0) + 1.0
+        share = pixels / pixels.sum()
+        weights = np.maximum(share, 1e-3) ** -self.balance
+        self.class_weights.copy_(torch.from_numpy(weights / (weights * share).sum()))
+
+    def forward(self, head: Head, features: Features, targets: Targets) -> Tensors:
+        return self.terms(head(features).logits, targets["mask"])
+
+    def terms(self, logits: Tensor, mask: Tensor) -> Tensors:
+        classes = logits.shape[1]
+        log_p = logits.float().permute(0, 2, 3, 1).reshape(-1, classes).log_softmax(1)
+        truth = _mixtures(mask, logits.shape[2], logits.shape[3], classes)
+        valid = truth.sum(1, keepdim=True)
+        entropy = -((truth * log_p).sum(0) * self.class_weights).sum() / shared_count(valid.sum())
+        p, present = log_p.exp() * valid, truth.sum(0)
+        dice = 1 - (2 * (p * truth).sum(0) + 1) / (p.square().sum(0) + truth.square().sum(0) + 1)
+        return {"entropy": entropy, "dice": self.dice * (dice * (present > 0)).sum() / (present > 0).sum().clamp(min=1)}
+
+
+def _mixtures(mask: Tensor, height: int, width: int, classes: int) -> Tensor:
+    """[B * height * width, classes]: the share of each class among the pixels of each cell."""
+    k = max(1, round(mask.shape[1] / height))
+    if mask.shape[1:] != (height * k, width * k):
+        mask = functional.interpolate(mask[:, None].float(), (height * k, width * k), mode="nearest-exact")[:, 0]
+    cells = mask.reshape(-1, height, k, width, k).transpose(2, 3).reshape(-1, k * k).long() + 1
+    shares = torch.zeros(len(cells), classes + 1, device=mask.device)
+    return shares.scatter_add_(1, cells, shares.new_full((1, 1), 1 / k**2).expand_as(cells))[:, 1:]

@@ -1,0 +1,26 @@
+"""A pyramid from one map, for plain vision transformers (after Li et al., 2022)."""
+
+from collections.abc import Sequence
+
+from torch import nn
+from torch.nn import functional
+
+from zoo_core.parts.contracts import Maps, MapSpec, Neck, Specs
+from zoo_core.parts.layers import ConvBlock
+from zoo_core.registry.options import Width
+
+
+class Pyramid(Neck):
+    def __init__(self, inputs: Specs, *, width: Width = 128, strides: Sequence[Width] = (4, 8, 16, 32)) -> None:
+        super().__init__()
+        self.source = inputs[-1]
+        self.specs = [MapSpec(width, stride) for stride in sorted(set(strides))]
+        self.project = nn.ModuleList(ConvBlock(self.source.channels, width) for _ in self.specs)
+        self.smooth = nn.ModuleList(ConvBlock(width, width, 3, separable=True) for _ in self.specs)
+
+    def forward(self, maps: Maps) -> Maps:
+        pyramid = []
+        for project, smooth, spec in zip(self.project, self.smooth, self.specs, strict=True):
+            size = [side * self.source.stride // spec.stride for side in maps[-1].shape[2:]]
+            pyramid.append(smooth(functional.interpolate(project(maps[-1]), size, mode="bilinear")))
+        return pyramid

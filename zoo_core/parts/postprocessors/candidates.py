@@ -1,0 +1,46 @@
+"""What each task hands to its post-processors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from zoo_core.media.pictures import Box, Size
+
+Overlap = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+
+def box_iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Of one box [4] with others [4, N]: a row per coordinate is the faster layout."""
+    sides = np.minimum(others[2:4], box[2:4, None]) - np.maximum(others[:2], box[:2, None])
+    np.maximum(sides, 0, out=sides)
+    shared, sizes = sides[0] * sides[1], others[2:4] - others[:2]
+    return shared / (sizes[0] * sizes[1] - shared + ((box[2] - box[0]) * (box[3] - box[1]) + 1e-12))
+
+
+@dataclass
+class BoxCandidates:
+    boxes: np.ndarray  # [N, 4] corners in the picture's pixels, or whatever `overlap` reads
+    scores: np.ndarray  # [N]
+    class_ids: np.ndarray  # [N]
+    overlap: Overlap = box_iou
+    views: int = 1  # how many tiles they come from; `max_detections` holds for each
+    sphere: Size | None = None  # if set, `boxes` are patches of a panorama of this size
+
+    def __getitem__(self, index: Any) -> Self:
+        return replace(self, boxes=self.boxes[index], scores=self.scores[index], class_ids=self.class_ids[index])
+
+
+@dataclass
+class ClassCandidates:
+    scores: np.ndarray  # [N]
+    class_ids: np.ndarray  # [N]
+
+
+@dataclass
+class PixelCandidates:
+    logits: np.ndarray  # [h, w, classes], at any resolution
+    size: Size  # of the picture
+    window: Box | None = None  # the part of the picture that the logits cover; the rest is class 0
+    extras: dict[str, np.ndarray] = field(default_factory=dict)

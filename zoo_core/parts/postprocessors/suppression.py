@@ -1,0 +1,99 @@
+"""From scored boxes to detections: a threshold, NMS and Soft-NMS (Bodla et al., 2017)."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+
+from zoo_core.parts.array_contracts import Postprocessor
+from zoo_core.parts.postprocessors.candidates import BoxCandidates, Overlap, box_iou
+from zoo_core.registry.options import Fraction, Range
+
+Count = Annotated[int, Range(1, 100_000)]
+
+
+def suppress(
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    decay: Callable[[np.ndarray], np.ndarray],
+    floor: float,
+    most: int,
+    class_ids: np.ndarray | None = None,
+    overlap: Overlap = box_iou,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Takes the best box, multiplies the scores of its class by `decay(IoU)`, and repeats until `floor` or `most`.
+
+    Returns the indices taken and their final scores, best first.
+    """
+    index, columns, scores = np.arange(len(scores)), np.ascontiguousarray(boxes.T), scores.copy()
+    if class_ids is not None and (class_ids == class_ids[:1]).all():
+        class_ids = None
+    taken: list[int] = []
+    final = []
+    while len(scores) and len(taken) < most:
+        best = scores.argmax()
+        if scores[best] < floor or scores[best] <= 0:
+            break
+        taken.append(index[best])
+        final.append(scores[best])
+        shared = overlap(columns[:, best], columns)
+        if class_ids is not None:
+            shared *= class_ids == class_ids[best]
+        scores *= decay(shared)
+        scores[best] = 0
+        if len(taken) % 16 == 0:  # shed the boxes that can no longer be taken
+            alive = scores >= max(floor, 1e-30)
+            index, columns, scores = index[alive], np.ascontiguousarray(columns[:, alive]), scores[alive]
+            class_ids = None if class_ids is None else class_ids[alive]
+    return np.array(taken, np.int64), np.array(final, scores.dtype)
+
+
+class Threshold(Postprocessor):
+    for_scoring: ClassVar[dict[str, Any]] = {"score_threshold": 0.001}
+
+    def __init__(self, *, score_threshold: Fraction = 0.5, max_detections: Count = 300) -> None:
+        self.score_threshold, self.max_detections = score_threshold, max_detections
+
+    def __call__(self, candidates: BoxCandidates) -> BoxCandidates:
+        return self.thin(candidates[candidates.scores >= self.score_threshold], self.max_detections * candidates.views)
+
+    def thin(self, candidates: BoxCandidates, most: int) -> BoxCandidates:
+        return candidates[np.argsort(-candidates.scores, kind="stable")[:most]]
+
+
+class NMS(Threshold):
+    def __init__(
+        self, *, score_threshold: Fraction = 0.3, iou_threshold: Fraction = 0.5, max_detections: Count = 300
+    ) -> None:
+        super().__init__(score_threshold=score_threshold, max_detections=max_detections)
+        self.iou_threshold = iou_threshold
+
+    def decay(self, overlap: np.ndarray) -> np.ndarray:
+        return overlap <= self.iou_threshold
+
+    def thin(self, candidates: BoxCandidates, most: int) -> BoxCandidates:
+        c = candidates
+        taken, scores = suppress(c.boxes, c.scores, self.decay, self.score_threshold, most, c.class_ids, c.overlap)
+        return replace(candidates[taken], scores=scores)
+
+
+class SoftNMS(NMS):
+    """With the defaults, a box that overlaps a better one by half or more falls below the threshold."""
+
+    def __init__(
+        self,
+        *,
+        score_threshold: Fraction = 0.5,
+        method: Literal["linear", "gaussian"] = "linear",
+        iou_threshold: Fraction = 0.3,
+        sigma: Annotated[float, Range(0.01, 2)] = 0.5,
+        max_detections: Count = 300,
+    ) -> None:
+        super().__init__(score_threshold=score_threshold, iou_threshold=iou_threshold, max_detections=max_detections)
+        self.method, self.sigma = method, sigma
+
+    def decay(self, overlap: np.ndarray) -> np.ndarray:
+        if self.method == "gaussian":
+            return np.exp(overlap * overlap * (-1 / self.sigma))
+        return 1 - overlap * (overlap > self.iou_threshold)

@@ -1,0 +1,44 @@
+"""Builds timm models by name alone: a name never opens a path, nor a repository of its own choosing."""
+
+import logging
+import re
+from typing import Any
+
+import timm
+
+from zoo_core.messages import ZooError, suggest
+from zoo_core.parts.contracts import InputSpec
+from zoo_core.parts.hub_files import download
+
+logging.getLogger("timm.models._builder").setLevel(logging.ERROR)  # it warns of the classifier that a backbone drops
+
+
+def pretrained_config(name: str) -> dict[str, Any]:
+    if not re.fullmatch(r"[\w.-]+", name) or not timm.is_model(name):
+        raise ZooError(f"timm has no model {name!r}. {suggest(name, timm.list_models())}")
+    try:
+        config = timm.get_pretrained_cfg(name)
+    except RuntimeError:
+        tagged = timm.list_pretrained(f"{name.partition('.')[0]}.*")
+        raise ZooError(f"timm has no weights {name!r}. {suggest(name, tagged)}") from None
+    return config.to_dict() if config else {}
+
+
+def has_weights(name: str) -> bool:
+    return bool(pretrained_config(name).get("hf_hub_id"))
+
+
+def create(name: str, pretrained: bool, **arguments: Any) -> Any:
+    if has_weights(name) and pretrained:
+        folder = download(pretrained_config(name)["hf_hub_id"], ["config.json", "model.safetensors"])
+        if not (folder / "model.safetensors").exists():
+            raise ZooError(f"timm:{name} is published without safetensors weights, and zoo loads no pickle.")
+        arguments |= {"pretrained": True, "pretrained_cfg_overlay": {"file": str(folder / "model.safetensors")}}
+        arguments["pretrained_cfg_overlay"]["custom_load"] = False
+    return timm.create_model(name, **arguments)
+
+
+def input_spec(name: str, divisor: int) -> InputSpec:
+    config = pretrained_config(name)
+    fixed = tuple(config["input_size"][:0:-1]) if config.get("fixed_input_size") else None
+    return InputSpec(config.get("mean", InputSpec.mean), config.get("std", InputSpec.std), divisor, fixed)
