@@ -1,0 +1,106 @@
+"""The model card: Hub metadata and a page. Text from users and data stays text."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import yaml
+
+from zoo_core.models.checkpoint import Config
+from zoo_core.models.recipe import parts
+from zoo_core.registry import find
+
+_LICENCES = re.compile(r"apache-2\.0|mit|bsd(-[23]-clause)?|cc0-1\.0|cc-by(-nc)?(-sa|-nd)?-4\.0|[al]?gpl-3\.0|unknown")
+_LISTED_CLASSES = 100
+
+
+def text(value: object) -> str:
+    """Markdown and HTML that shows `value` as it is, on one line."""
+    return re.sub(r"[<>&\\`*_\[\]|#!~$]", lambda match: f"&#{ord(match[0])};", " ".join(str(value).split()))
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [header, ["---"] * len(header), *([text(cell) for cell in row] for row in rows)]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _code(lines: Iterable[str], language: str) -> str:
+    body = "\n".join(lines)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def _metadata(config: Config, title: str) -> dict[str, Any]:
+    source, tag = config.provenance, find("tasks", config.recipe["task"]).load().pipeline_tag
+    metadata: dict[str, Any] = {"library_name": "zoo", "pipeline_tag": tag, "tags": ["zoo", "vision"]}
+    metadata["license"] = source.licence if _LICENCES.fullmatch(source.licence) else "other"
+    if metadata["license"] == "other":
+        name = re.sub(r"[^a-z0-9.]+", "-", source.licence.lower()).strip("-")
+        metadata |= {"license_name": name or "other", "license_link": "README.md"}
+    if source.scores:
+        dataset = {"name": source.scored_on, "type": re.sub(r"[^a-z0-9]+", "-", source.scored_on.lower()).strip("-")}
+        metrics = [{"type": name, "value": round(value, 4)} for name, value in source.scores.items()]
+        result = {"task": {"type": tag}, "dataset": dataset | {"type": dataset["type"] or "data"}, "metrics": metrics}
+        metadata["model-index"] = [{"name": title, "results": [result]}]
+    return metadata
+
+
+def _graphs(config: Config) -> list[str]:
+    graphs, recipe = config.graphs or {}, config.recipe
+    rows = [
+        (f"{graph}.onnx", side[:-1], name, " x ".join(str(length or "any") for length in shape))
+        for graph, sides in graphs["shapes"].items()
+        for side, tensors in sides.items()
+        for name, shape in tensors.items()
+    ]
+    fit = recipe["preprocess"]
+    sizing = {
+        "long-side": f"Scale the picture so that its long side is {recipe['size']}, then stretch both sides to the "
+        f"nearest multiple of {graphs['signature']['divisor']}.",
+        "squash": f"Stretch the picture to a square, and scale its central {fit['crop']:.0%} to the input's size.",
+        "crop": f"Scale the central square, {fit['crop']:.0%} of the short side, to the input's size.",
+    }[fit["fit"]]
+    grey = " Convert it to grey, in all three channels." if fit["grey"] else ""
+    notes = [
+        find("tasks", recipe["task"]).load().export_notes,
+        find("heads", recipe["head"]["name"]).load().export_notes,
+    ]
+    if graphs["signature"]["stateful"]:
+        notes.append("Feed each `next_state_N` back as `state_N`. Start a video with zeros, 1 long on every free axis.")
+    return [
+        "## Graphs",
+        table(["File", "Side", "Name", "Shape (float32)"], rows),
+        f"`images` is RGB from 0 to 255, channels first; the graph normalises it. {sizing}{grey}",
+        *filter(None, notes),
+    ]
+
+
+def card_body(config: Config, reference: str) -> str:
+    source = config.provenance
+    more = len(config.classes) - _LISTED_CLASSES
+    names = text(", ".join(config.classes[:_LISTED_CLASSES])) + (f" and {more} more" if more > 0 else "")
+    needed = ", ".join(f"{p['distribution']} {p['version']}" for p in config.needed_plugins().values())
+    snippet = ["import zoo_core as zoo", "", f"model = zoo.load({reference!r})", 'result = model("picture.jpg")']
+    blocks = [
+        f"A zoo model for {find('tasks', config.recipe['task']).name}. Classes: {names}.",
+        text(source.notes),
+        _code([*snippet, 'result.draw().save("result.jpg")'], "python"),
+        f"It needs {text(needed)}.",
+    ]
+    if source.scores:
+        rows = [[f"{value:.3f}" for value in source.scores.values()]]
+        blocks += ["## Scores", f"Measured on {text(source.scored_on)}.", table(list(map(text, source.scores)), rows)]
+    blocks += ["## Data and terms", f"Licence of the weights: {text(source.licence)}."]
+    if source.data:
+        credits = [(data.name, data.credit or "not stated", data.terms or "not stated") for data in source.data]
+        blocks += [table(["Data", "Credit", "Terms"], credits), "These terms pass to weights trained from this model."]
+    blocks += ["## Parts", table(["Slot", "Part"], [(slot, spec["name"]) for slot, _, spec in parts(config.recipe)])]
+    if source.commands:
+        blocks += ["## Training", _code(source.commands, "sh")]
+    return "\n\n".join(filter(None, blocks + (_graphs(config) if config.graphs else []))) + "\n"
+
+
+def write_card(config: Config, reference: str) -> str:
+    title = reference.rpartition("/")[2] if reference.startswith("hf:") or "/" not in reference else "zoo model"
+    metadata = yaml.safe_dump(_metadata(config, title), sort_keys=False, allow_unicode=True, width=1000)
+    return f"---\n{metadata}---\n\n# {text(title)}\n\n{card_body(config, reference)}"

@@ -1,0 +1,137 @@
+"""The checkpoint folder: `config.json`, `model.safetensors` and a card. Reading it imports no torch."""
+
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+
+from zoo_core.media.files import is_litter, read_json, replacing
+from zoo_core.messages import ZooError
+from zoo_core.models.recipe import Recipe, normalise, plugin_names
+from zoo_core.registry import plugins
+
+FORMAT = 1
+CONFIG, WEIGHTS, CARD = "config.json", "model.safetensors", "README.md"
+
+
+@dataclass(frozen=True)
+class DataCredit:
+    name: str
+    credit: str = ""
+    terms: str = ""
+
+
+@dataclass
+class Provenance:
+    """Where weights come from, and what was measured on them."""
+
+    licence: str = "unknown"
+    data: list[DataCredit] = field(default_factory=list)  # everything that they have seen, inherited data first
+    commands: list[str] = field(default_factory=list)  # the runs that made them, in order
+    scores: dict[str, float] = field(default_factory=dict)
+    scored_on: str = ""
+    notes: str = ""
+
+    def with_scores(self, scores: Mapping[str, float], data: str) -> "Provenance":
+        return replace(self, scores={name: round(value, 4) for name, value in scores.items()}, scored_on=data)
+
+
+@dataclass
+class Config:
+    recipe: Recipe
+    classes: list[str]
+    provenance: Provenance = field(default_factory=Provenance)
+    graphs: dict[str, Any] | None = None  # an export's description of its ONNX files
+
+    def needed_plugins(self) -> dict[str, dict[str, str]]:
+        used = plugin_names(self.recipe) | {"core"}
+        return {p.name: {"distribution": p.distribution, "version": p.version} for p in plugins() if p.name in used}
+
+    def to_json(self) -> str:
+        document = {"format": FORMAT, "recipe": self.recipe, "classes": self.classes, "plugins": self.needed_plugins()}
+        document |= asdict(self.provenance) | ({"graphs": self.graphs} if self.graphs else {})
+        return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
+
+
+def _check_plugins(folder: object, needed: Mapping[str, Any]) -> None:
+    installed = {plugin.name: plugin for plugin in plugins()}
+    for name, details in needed.items():
+        if name not in installed:
+            wanted = f"the plugin {name!r}, from the distribution {details['distribution']} {details['version']}"
+            raise ZooError(f"{folder} needs {wanted}. Install it from a source that you trust.")
+        if installed[name].error:
+            raise ZooError(f"{folder} needs the plugin {name!r}, which is installed but broken. See `zoo plugins`.")
+
+
+def _provenance(document: Mapping[str, Any]) -> Provenance:
+    return Provenance(
+        licence=str(document.get("licence", "unknown")),
+        data=[DataCredit(**{key: str(value) for key, value in data.items()}) for data in document.get("data", [])],
+        commands=[str(command) for command in document.get("commands", [])],
+        scores={str(name): float(value) for name, value in document.get("scores", {}).items()},
+        scored_on=str(document.get("scored_on", "")),
+        notes=str(document.get("notes", "")),
+    )
+
+
+def read_config(folder: Path, name: object) -> Config:
+    document = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
+    if not isinstance(document, dict) or type(document.get("format")) is not int or "recipe" not in document:
+        raise ZooError(f"{name} is not a zoo model: it has no {CONFIG} with a format and a recipe.")
+    if document["format"] > FORMAT:
+        raise ZooError(f"{name} has the newer format {document['format']}; this zoo reads {FORMAT}. Upgrade zoo-core.")
+    try:
+        _check_plugins(name, document.get("plugins", {}))
+        classes = document["classes"]
+        if not isinstance(classes, list) or not classes or not all(isinstance(item, str) for item in classes):
+            raise ValueError("classes must be a list of names")
+        return Config(normalise(document["recipe"]), classes, _provenance(document), document.get("graphs"))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ZooError(f"The {CONFIG} of {name} is malformed: {type(error).__name__}: {error}.") from None
+
+
+def read_weights(folder: Path, name: object) -> bytes:
+    """The file's bytes, so that a model stays what it was when its folder changes."""
+    try:
+        with safe_open(folder / WEIGHTS, "numpy"):
+            return (folder / WEIGHTS).read_bytes()
+    except FileNotFoundError:
+        raise ZooError(f"{name} has no {WEIGHTS}.") from None
+    except SafetensorError as error:
+        raise ZooError(f"The {WEIGHTS} of {name} is truncated or damaged: {error}.") from None
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Each file is replaced whole or not at all, in the order given."""
+    for name, content in files.items():
+        with replacing(folder / name) as partial:
+            partial.write_bytes(content)
+
+
+def refuse_if_used(folder: Path, remedy: str = "") -> None:
+    if folder.exists() and (not folder.is_dir() or any(not is_litter(path.name) for path in folder.iterdir())):
+        raise ZooError(f"{folder} is not empty, and nothing in it was changed. Choose another folder{remedy}.")
+
+
+@contextmanager
+def new_folder(folder: Path) -> Iterator[Path]:
+    """Yields a place to write to, which becomes `folder` once all is written."""
+    refuse_if_used(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    scratch = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder.parent))
+    try:
+        (scratch / "model").mkdir()
+        yield scratch / "model"
+        if folder.exists():  # empty, and perhaps someone's working directory: the config goes in last
+            for path in sorted((scratch / "model").iterdir(), key=lambda path: path.name == CONFIG):
+                shutil.move(path, folder / path.name)
+        else:
+            (scratch / "model").rename(folder)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)

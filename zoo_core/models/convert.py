@@ -1,0 +1,107 @@
+"""A network to ONNX graphs, checked against the original. Serves `zoo export` and the default CPU runtime."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from zoo_core.messages import ZooError
+from zoo_core.models.graph_runtime import GraphRuntime
+from zoo_core.models.network import Network
+from zoo_core.models.recipe import Recipe, complete_spec
+from zoo_core.models.runtime import Arrays, Signature
+from zoo_core.parts.contracts import Tensors
+
+Call = tuple[Tensors, Tensors]  # a graph's inputs and outputs
+_TOLERANCE = 5e-3  # of an output's largest value
+
+
+class _Graph(nn.Module):
+    def __init__(self, network: Network, graph: str, inputs: list[str]) -> None:
+        super().__init__()
+        self.network, self.graph, self.inputs = network, graph, inputs
+
+    def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
+        inputs, wanted = dict(zip(self.inputs, tensors, strict=True)), frozenset(self.network.head.optional_outputs)
+        return tuple(self.network.run(self.graph, inputs, wanted).values())
+
+
+@torch.no_grad()
+def _record(network: Network, recipe: Recipe, cells: tuple[int, int]) -> dict[str, Call]:
+    """One call of each graph, for a picture of about 32 x `cells` pixels."""
+    step = network.input.divisor
+    square = recipe["preprocess"]["fit"] != "long-side"
+    sides = (recipe["size"],) * 2 if square else (32 * cells[0], 32 * cells[1])
+    width, height = network.input.fixed_size or [max(1, round(side / step)) * step for side in sides]
+    noise = torch.rand(2, 3, height // 8, width // 8, generator=torch.Generator().manual_seed(cells[0]))
+    earlier, images = nn.functional.interpolate(noise * 255, (height, width), mode="bilinear").round().split(1)
+    calls: dict[str, Call] = {}
+
+    def run(graph: str, arrays: Mapping[str, Any]) -> Arrays:
+        inputs = {name: torch.as_tensor(array) for name, array in arrays.items()}
+        calls[graph] = inputs, network.run(graph, inputs, frozenset(network.head.optional_outputs))
+        return {name: tensor.numpy() for name, tensor in calls[graph][1].items()}
+
+    before = run("network", {"images": earlier}) if network.stateful else {}
+    state = {name.removeprefix("next_"): array for name, array in before.items() if name.startswith("next_")}
+    options = complete_spec("heads", recipe["head"])
+    options |= {"proposals": cells[0], "objectness": 0.0} if "proposals" in options else {}
+    network.head.follow_up(run, run("network", {"images": images, **state}), options)
+    return calls
+
+
+def _check(runtime: GraphRuntime, graph: str, call: Call) -> None:
+    inputs = {name: tensor.numpy() for name, tensor in call[0].items()}
+    if graph == "network":
+        inputs["images"] = inputs["images"].transpose(0, 2, 3, 1).astype(np.uint8)
+    outputs = runtime.run(graph, inputs, frozenset(runtime.signature.optional_outputs))
+    for name, expected in call[1].items():
+        tolerance = _TOLERANCE * max(1.0, expected.abs().max().item())
+        if outputs[name].shape != expected.shape or not np.abs(outputs[name] - expected.numpy()).max() <= tolerance:
+            raise ValueError(f"its output {name} differs from the original's")
+
+
+def convert(network: Network, recipe: Recipe, folder: Path) -> dict[str, Any]:
+    """Writes `<graph>.onnx` for each graph, and describes them. Axes that change with the picture are left free."""
+    if not network.head.exports:
+        raise ZooError("This model's network cannot be exported: it declares so.")
+    network, signature = copy.deepcopy(network).cpu().eval().requires_grad_(False), Signature.of(network)
+    shapes = {}
+    try:
+        first, second = _record(network, recipe, (7, 5)), _record(network, recipe, (4, 6))
+        for graph, (inputs, outputs) in first.items():
+            others = second[graph][0] | second[graph][1]
+            free = {
+                name: {i: f"{name}_{i}" for i, n in enumerate(tensor.shape) if n != others[name].shape[i]}
+                for name, tensor in (inputs | outputs).items()
+            }
+            with warnings.catch_warnings(action="ignore"):
+                torch.onnx.export(
+                    _Graph(network, graph, list(inputs)).eval(),
+                    tuple(inputs.values()),
+                    str(folder / f"{graph}.onnx"),
+                    input_names=list(inputs),
+                    output_names=list(outputs),
+                    dynamic_axes=free,
+                    opset_version=17,
+                    dynamo=False,  # tracing takes a second; the newer exporter many times that
+                )
+            shapes[graph] = {
+                side: {k: [None if i in free[k] else n for i, n in enumerate(t.shape)] for k, t in tensors.items()}
+                for side, tensors in (("inputs", inputs), ("outputs", outputs))
+            }
+        runtime = GraphRuntime(folder, signature, exact=True)
+        for graph, call in second.items():
+            _check(runtime, graph, call)
+    except OSError:
+        raise
+    except Exception as error:  # a plugin's code can fail to trace in any way
+        reason = (str(error).strip().splitlines() or [type(error).__name__])[-1][:200]
+        raise ZooError(f"This model cannot be converted to ONNX: {reason}") from error
+    return {"signature": asdict(signature), "shapes": shapes}

@@ -1,0 +1,61 @@
+"""Converted graphs on disk, named by the content of their weights and the code of their parts."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from platformdirs import user_cache_path
+
+from zoo_core.media.files import read_json
+from zoo_core.messages import ZooError
+from zoo_core.models.checkpoint import Config, new_folder
+from zoo_core.models.graph_runtime import signature_of
+from zoo_core.models.recipe import NETWORK, parts
+from zoo_core.models.runtime import Signature
+
+_KEPT = 24  # the most recently used entries
+_DESCRIPTION = "graphs.json"
+
+
+def entry_for(config: Config, weights: bytes) -> Path:
+    recipe = config.recipe
+    square = recipe["size"] if recipe["preprocess"]["fit"] != "long-side" else None
+    digest = hashlib.sha256(json.dumps([[recipe[slot] for slot in NETWORK], len(config.classes), square]).encode())
+    digest.update(weights)
+    packages = {entry.target.partition(":")[0].partition(".")[0] for slot, entry, _ in parts(recipe) if slot in NETWORK}
+    for package in sorted(packages | {"zoo_core"}):
+        spec = find_spec(package)
+        origin = Path(spec.origin or "") if spec else Path()
+        for file in sorted(origin.parent.rglob("*.py")) if origin.name == "__init__.py" else [origin]:
+            digest.update(file.read_bytes() if file.is_file() else b"")
+    root = Path(os.environ.get("ZOO_CACHE") or user_cache_path("zoo", appauthor=False))
+    return root / "graphs" / digest.hexdigest()[:32]
+
+
+def cached_signature(entry: Path) -> Signature | None:
+    with suppress(OSError, ZooError):
+        signature = signature_of(read_json(entry / _DESCRIPTION))
+        with suppress(OSError):
+            entry.touch()
+        return signature
+    return None
+
+
+def store(entry: Path, convert: Callable[[Path], dict[str, Any]]) -> None:
+    """Another process may be storing the same entry; the first to finish wins."""
+    shutil.rmtree(entry, ignore_errors=True)
+    try:
+        with new_folder(entry) as folder:
+            (folder / _DESCRIPTION).write_text(json.dumps(convert(folder)), "utf-8")
+    except (OSError, ZooError):
+        if not cached_signature(entry):
+            raise
+    with suppress(OSError):
+        for old in sorted(entry.parent.iterdir(), key=lambda path: -path.stat().st_mtime)[_KEPT:]:
+            shutil.rmtree(old, ignore_errors=True)

@@ -1,0 +1,96 @@
+"""Runs exported ONNX graphs on OpenVINO. Imports no torch."""
+
+import sys
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo_core.messages import ZooError
+from zoo_core.models.runtime import Arrays, Runtime, Signature
+
+_USES_BEFORE_FIXING, _MOST_FIXED = 24, 4
+
+
+def stop_telemetry() -> None:
+    """OpenVINO and NNCF report nothing when their telemetry package cannot be imported. No setting is touched."""
+    sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
+
+
+@cache
+def _core() -> Any:
+    stop_telemetry()
+    import openvino
+
+    return openvino.Core()
+
+
+def signature_of(graphs: Mapping[str, Any]) -> Signature:
+    try:
+        signature = Signature(**graphs["signature"])
+        if signature.fixed_size:
+            signature.fixed_size = (int(signature.fixed_size[0]), int(signature.fixed_size[1]))
+        if not all(step.isidentifier() for step in signature.steps) or signature.divisor < 1:
+            raise ValueError("a step's name or the divisor is not valid")
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise ZooError(f"The export's description of its graphs is malformed: {error}.") from None
+    return signature
+
+
+class GraphRuntime(Runtime):
+    """With `exact`, everything stays in float32; otherwise OpenVINO takes 16 bits where the processor has them."""
+
+    name = "openvino"
+
+    def __init__(self, folder: Path, signature: Signature, exact: bool = False) -> None:
+        self.signature, self.settings = signature, {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+        self.requests: dict[tuple[Any, ...], Any] = {}
+        self.uses, self.fixed = Counter[tuple[int, ...]](), set[tuple[int, ...]]()
+        self.lock = threading.Lock()
+        self.models = {}
+        for graph in ("network", *signature.steps):
+            try:  # from bytes, so that a graph cannot name other files
+                self.models[graph] = _core().read_model((folder / f"{graph}.onnx").read_bytes())
+            except (OSError, RuntimeError):
+                raise ZooError(f"{folder / graph}.onnx is missing, truncated or damaged.") from None
+        self.first_state = {
+            port.any_name: np.zeros([d.get_length() if d.is_static else 1 for d in port.partial_shape], np.float32)
+            for port in self.models["network"].inputs
+            if port.any_name != "images"
+        }
+
+    def _compile(self, graph: str, wanted: frozenset[str], shape: tuple[int, ...] | None) -> Any:
+        import openvino as ov
+
+        model, unwanted = self.models[graph].clone(), set(self.signature.optional_outputs) - wanted
+        kept = [r for r, port in zip(model.get_results(), model.outputs, strict=True) if not port.names & unwanted]
+        names = [min(result.output(0).names, key=lambda name: ("/" in name, name)) for result in kept]
+        model = ov.Model(kept, model.get_parameters())
+        if shape:
+            model.reshape({"images": [1, 3, *shape]})
+        if graph == "network":
+            steps = ov.preprocess.PrePostProcessor(model)
+            steps.input("images").tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
+            steps.input("images").model().set_layout(ov.Layout("NCHW"))
+            model = steps.build()
+        return _core().compile_model(model, "CPU", self.settings).create_infer_request(), names
+
+    def _fixed_shape(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
+        """A shape that keeps coming gets a graph of its own, which is faster but takes a moment to compile."""
+        self.uses[shape] += 1
+        if self.uses[shape] == _USES_BEFORE_FIXING and len(self.fixed) < _MOST_FIXED:
+            self.fixed.add(shape)
+        return shape if shape in self.fixed else None
+
+    def run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str] = frozenset()) -> Arrays:
+        with self.lock:
+            key = graph, wanted, self._fixed_shape(inputs["images"].shape[1:3]) if graph == "network" else None
+            if key not in self.requests:
+                self.requests[key] = self._compile(*key)
+            request, names = self.requests[key]
+            outputs = request.infer({**self.first_state, **inputs} if graph == "network" else dict(inputs))
+        return dict(zip(names, outputs.to_tuple(), strict=True))

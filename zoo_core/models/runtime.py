@@ -1,0 +1,38 @@
+"""What runs a network: PyTorch, or a compiled graph."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from zoo_core.media.pictures import Size
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Signature:
+    """What a caller must know of a network without building it."""
+
+    divisor: int
+    fixed_size: Size | None
+    steps: list[str] = field(default_factory=list)
+    optional_outputs: list[str] = field(default_factory=list)
+    stateful: bool = False
+    own_preprocessing: bool = False
+
+    @classmethod
+    def of(cls, network: Any) -> "Signature":
+        spec, head = network.input, network.head
+        own = type(head).preprocess.__qualname__ != "Head.preprocess"
+        return cls(spec.divisor, spec.fixed_size, list(head.steps), list(head.optional_outputs), network.stateful, own)
+
+
+class Runtime:
+    name: str
+    batch = 1  # pictures at a time
+
+    def run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str] = frozenset()) -> Arrays:
+        """The graph `network` takes `images` as [B, H, W, 3] pixels."""
+        raise NotImplementedError

@@ -1,0 +1,37 @@
+"""What one video remembers between its frames."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from zoo_core.media.pictures import Box, Picture, Size
+
+
+def is_cut(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether two thumbnails differ much, and are not one scene in other light."""
+    a, b = (thumbnail.ravel() - thumbnail.mean() for thumbnail in (before, after))
+    likeness = float(a @ b) / (float(np.linalg.norm(a) * np.linalg.norm(b)) + 1e-6)
+    return float(np.abs(before - after).mean()) > 20 and likeness < 0.6
+
+
+@dataclass
+class Stream:
+    """Give one to `Model.candidates` with each frame, in order. It forgets everything at a scene cut."""
+
+    states: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)  # the network's, for each view
+    memory: dict[str, Any] = field(default_factory=dict)  # the transforms'
+    window: Box | None = None
+    size: Size | None = None
+    thumbnail: np.ndarray | None = None
+
+    def advance(self, picture: Picture) -> None:
+        thumbnail = np.asarray(picture.resized((24, 16)), np.float32)
+        if picture.size != self.size or self.thumbnail is None or is_cut(self.thumbnail, thumbnail):
+            self.states, self.memory, self.window = {}, {}, None
+        self.size, self.thumbnail = picture.size, thumbnail
+
+    def look_at(self, window: Box | None) -> None:
+        """Cached activations belong to their window, so moving it drops them."""
+        if window != self.window:
+            self.states, self.window = {}, window

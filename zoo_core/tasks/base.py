@@ -1,0 +1,122 @@
+"""The contract of a task. Prediction imports no torch from here; only `sampler` needs it."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+from PIL import Image
+
+from zoo_core.media.pictures import Picture, Size
+from zoo_core.media.views import Layout
+from zoo_core.messages import ZooError
+from zoo_core.tasks.dataset import Dataset, Item
+
+if TYPE_CHECKING:
+    from zoo_core.tasks.sampling import Sampler, Sampling
+    from zoo_core.tasks.writers import Writer
+
+
+@dataclass
+class Result:
+    """What a model says of one picture or frame."""
+
+    picture: Picture = field(repr=False)
+    classes: Sequence[str] = field(repr=False)
+
+    def draw(self) -> Image.Image:
+        """A copy of the picture with the result on it."""
+        raise NotImplementedError
+
+    def rows(self) -> list[dict[str, Any]]:
+        """The result as a table."""
+        raise NotImplementedError
+
+    def summary(self) -> str:
+        return "; ".join(" ".join(map(str, row.values())) for row in self.rows()[:3])
+
+    def to_dict(self) -> dict[str, Any]:
+        picture = self.picture
+        when = {} if picture.time is None else {"frame": picture.frame, "time": round(picture.time, 6)}
+        return {"source": picture.source, "width": picture.size[0], "height": picture.size[1], **when}
+
+    @property
+    def frame(self) -> int | None:
+        return self.picture.frame
+
+    @property
+    def time(self) -> float | None:
+        return self.picture.time
+
+
+@dataclass
+class Scores:
+    metrics: dict[str, float]
+    per_class: dict[str, dict[str, float]] = field(default_factory=dict)  # metric, then class
+    confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # true class, then predicted class
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in vars(self).items() if value}
+
+
+class Task:
+    pipeline_tag: ClassVar[str] = "other"  # the Hub's name for it
+    main_metric: ClassVar[str]  # higher is better; it picks the best checkpoint
+    layouts: ClassVar[str] = "this task's own layout"  # for the message when `read` finds none
+    parts_of: ClassVar[tuple[str, ...]] = ()  # other tasks whose heads, losses and post-processors it can use
+    writers: ClassVar[Mapping[str, "type[Writer]"]] = {}  # what `zoo predict --save` offers beside `drawn`
+    always_saved: ClassVar[tuple[str, ...]] = ()  # those of `writers` that hold the result itself
+    default_classes: ClassVar[Sequence[str]] = ("class 0", "class 1")  # of an untrained model
+    wants_overview: ClassVar[bool] = False  # whether the whole picture is a view beside its tiles
+    export_notes: ClassVar[str] = ""  # for an export's card: how to read the outputs
+
+    def read(self, path: Path) -> Dataset | None:
+        """The data at `path`, or None if it is in no layout of this task."""
+        raise NotImplementedError
+
+    def is_typical(self, dataset: Dataset) -> bool:
+        """Whether `zoo data` should take what `read` gave as this task's, when another task might read it too."""
+        return True
+
+    def sampler(self, sampling: "Sampling") -> "Sampler":
+        raise NotImplementedError
+
+    def example_targets(self, index: int, size: Size) -> dict[str, np.ndarray]:
+        """For the conformance suite: made-up targets of sample `index` of a batch, with three classes."""
+        raise NotImplementedError
+
+    def candidates(self, outputs: Mapping[str, np.ndarray], size: Size) -> Any:
+        """What the post-processor gets, from the network's outputs for one picture of `size`."""
+        raise NotImplementedError
+
+    def merge(self, layout: Layout, views: Sequence[Any], size: Size) -> Any:
+        """The candidates of a picture of `size`, from those of its tiles or of its sphere's views."""
+        raise ZooError("This model's task cannot merge views, so it takes no tile and only the flat projection.")
+
+    def cut_target(self, layout: Layout, target: Any, scratch: Path) -> Iterable[Any]:
+        """For training: a target for each view. Files may be written to paths that begin with `scratch`."""
+        return [target] * len(layout)
+
+    def result(self, picture: Picture, classes: Sequence[str], answer: Any, candidates: Any) -> Result:
+        """Wraps the post-processor's `answer`."""
+        raise NotImplementedError
+
+    def truth(self, picture: Picture, classes: Sequence[str], item: Item) -> Result:
+        """An item's labels as a result, to be drawn."""
+        raise NotImplementedError
+
+    def observe(self, result: Any, item: Item) -> Any:
+        """The little that `score` needs of one picture. It may be sent between processes."""
+        raise NotImplementedError
+
+    def score(self, observations: Sequence[Any], classes: Sequence[str]) -> Scores:
+        raise NotImplementedError
+
+    def count(self, items: Sequence[Item], classes: Sequence[str]) -> dict[str, int]:
+        """What `zoo data` prints of a split, by class."""
+        return {}
+
+    def remarks(self, items: Sequence[Item]) -> list[str]:
+        """What else `zoo data` prints of the training split."""
+        return []

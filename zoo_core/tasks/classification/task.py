@@ -1,0 +1,67 @@
+"""A class for the whole picture."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from zoo_core.media.pictures import Picture, Size
+from zoo_core.media.views import Layout
+from zoo_core.parts.postprocessors.candidates import ClassCandidates
+from zoo_core.tasks.base import Scores, Task
+from zoo_core.tasks.classification.data import read_class_folders
+from zoo_core.tasks.classification.result import Classes
+from zoo_core.tasks.confusion import as_table, named, ratio
+from zoo_core.tasks.dataset import Dataset, Item
+
+if TYPE_CHECKING:
+    from zoo_core.tasks.sampling import Sampler, Sampling
+
+
+class Classification(Task):
+    pipeline_tag = "image-classification"
+    main_metric = "top1"
+    layouts = "a folder of pictures for each class, alone or within train/ and val/"
+    export_notes = "`scores` holds the probability of each class."
+
+    def read(self, path: Path) -> Dataset | None:
+        return read_class_folders(path)
+
+    def sampler(self, sampling: "Sampling") -> "Sampler":
+        from zoo_core.tasks.classification.sampler import ClassSampler
+
+        return ClassSampler(sampling)
+
+    def example_targets(self, index: int, size: Size) -> dict[str, np.ndarray]:
+        return {"label": np.array([index % 3])}
+
+    def candidates(self, outputs: Mapping[str, np.ndarray], size: Size) -> ClassCandidates:
+        return ClassCandidates(outputs["scores"], np.arange(len(outputs["scores"])))
+
+    def merge(self, layout: Layout, views: Sequence[ClassCandidates], size: Size) -> ClassCandidates:
+        return ClassCandidates(np.mean([view.scores for view in views], 0), views[0].class_ids)
+
+    def result(self, picture: Picture, classes: Sequence[str], answer: ClassCandidates, candidates: Any) -> Classes:
+        return Classes(picture, classes, answer.scores, answer.class_ids)
+
+    def truth(self, picture: Picture, classes: Sequence[str], item: Item) -> Classes:
+        return Classes(picture, classes, np.ones(1), np.array([item.target.class_id]))
+
+    def observe(self, result: Classes, item: Item) -> tuple[int, int, bool]:
+        return item.target.class_id, int(result.class_ids[0]), item.target.class_id in result.class_ids[:5]
+
+    def score(self, observations: Sequence[tuple[int, int, bool]], classes: Sequence[str]) -> Scores:
+        truth, said, within_five = (np.array(column) for column in zip(*observations, strict=True))
+        totals = np.bincount(truth, minlength=len(classes))
+        accuracy = ratio(np.bincount(truth[truth == said], minlength=len(classes)), totals)
+        metrics = {"top1": (truth == said).mean(), "top5": within_five.mean(), "balanced": accuracy[totals > 0].mean()}
+        return Scores(
+            {name: float(value) for name, value in metrics.items()},
+            {"top1": named(accuracy, classes, totals)},
+            as_table(truth, said, np.ones_like(truth), classes),
+        )
+
+    def count(self, items: Sequence[Item], classes: Sequence[str]) -> dict[str, int]:
+        return dict(Counter(classes[item.target.class_id] for item in items))

@@ -1,0 +1,90 @@
+"""COCO's average precision, from hotcoco, and VOC's."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from zoo_core.parts.postprocessors.candidates import BoxCandidates, box_iou
+from zoo_core.tasks.base import Scores
+from zoo_core.tasks.confusion import named
+from zoo_core.tasks.detection.labels import Boxes
+
+
+class Observation(NamedTuple):
+    found: BoxCandidates
+    truth: Boxes
+
+
+def coco_annotations(image_id: int, boxes: np.ndarray, class_ids: np.ndarray, **columns: np.ndarray) -> list[dict]:
+    """COCO's records of one picture's boxes; category ids count from 1."""
+    sized = np.concatenate([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]], 1).astype(float).round(4)
+    columns |= {"bbox": sized, "area": sized[:, 2] * sized[:, 3], "category_id": class_ids + 1}
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return [dict(zip(columns, row, strict=True), image_id=image_id) for row in rows]
+
+
+def _coco_precision(observations: Sequence[Observation], classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """AP and recall, each [10 IoU thresholds, classes]. Ignored boxes are crowds."""
+    from hotcoco import COCO, COCOeval
+
+    truths, founds = [], []
+    for image_id, (found, truth) in enumerate(observations, 1):
+        truths += coco_annotations(image_id, truth.boxes, truth.class_ids, iscrowd=truth.ignored.astype(int))
+        founds += coco_annotations(image_id, found.boxes, found.class_ids, score=found.scores)
+    if not founds:
+        return np.zeros((10, classes)), np.zeros((10, classes))
+    images = [{"id": n, "width": o.truth.size[0], "height": o.truth.size[1]} for n, o in enumerate(observations, 1)]
+    known = COCO(
+        {
+            "images": images,
+            "annotations": [truth | {"id": n} for n, truth in enumerate(truths, 1)],
+            "categories": [{"id": n, "name": str(n)} for n in range(1, classes + 1)],
+        }
+    )
+    evaluation = COCOeval(known, known.load_res(founds), "bbox")
+    evaluation.evaluate()
+    evaluation.accumulate()
+    curves = evaluation.eval
+    return np.asarray(curves["precision"])[:, :, :, 0, -1].mean(1), np.asarray(curves["recall"])[:, :, 0, -1]
+
+
+def _voc_matches(found: BoxCandidates, truth: Boxes) -> np.ndarray:
+    """For each detection: 1 for a hit, 0 for a false alarm, -1 if it matches an ignored box."""
+    outcome = np.zeros(len(found.scores), np.int8)
+    if len(truth.boxes) and len(outcome):
+        overlap = np.stack([box_iou(box, found.boxes.T) for box in truth.boxes], 1)
+        overlap *= found.class_ids[:, None] == truth.class_ids
+        order = np.argsort(-found.scores, kind="stable")
+        order = order[overlap.max(1)[order] >= 0.5]
+        nearest = overlap.argmax(1)[order]
+        outcome[order[np.unique(nearest, return_index=True)[1]]] = 1
+        outcome[order[truth.ignored[nearest]]] = -1
+    return outcome
+
+
+def _voc_precision(observations: Sequence[Observation], totals: np.ndarray) -> np.ndarray:
+    """[classes] the area under the whole precision envelope at IoU 0.5, as from VOC 2010."""
+    outcome = np.concatenate([_voc_matches(*observation) for observation in observations])
+    scores = np.concatenate([found.scores for found, _ in observations])[outcome >= 0]
+    class_ids = np.concatenate([found.class_ids for found, _ in observations])[outcome >= 0]
+    order = np.lexsort((-scores, class_ids))
+    edges = np.searchsorted(class_ids[order], np.arange(1, len(totals)))
+    areas = []
+    for hits, total in zip(np.split(outcome[outcome >= 0][order], edges), totals, strict=True):
+        precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+        areas.append((np.maximum.accumulate(precision[::-1])[::-1] * hits).sum() / max(total, 1))
+    return np.array(areas)
+
+
+def score_boxes(observations: Sequence[Observation], classes: Sequence[str]) -> Scores:
+    """Means over the classes that have a labelled box."""
+    labelled = np.concatenate([truth.class_ids[~truth.ignored] for _, truth in observations])
+    totals = np.bincount(labelled, minlength=len(classes))
+    precision, recall = _coco_precision(observations, len(classes))
+    per_class = {"ap": precision.mean(0), "ap50": precision[0], "ap75": precision[5], "ar": recall.mean(0)}
+    per_class["voc_map"] = _voc_precision(observations, totals)
+    return Scores(
+        {name: float(values[totals > 0].mean()) if totals.any() else 0.0 for name, values in per_class.items()},
+        {name: named(per_class[name], classes, totals) for name in ("ap", "ap50")},
+    )

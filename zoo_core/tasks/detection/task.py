@@ -1,0 +1,103 @@
+"""Boxes around objects."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from zoo_core.media import sphere
+from zoo_core.media.pictures import Picture, Size
+from zoo_core.media.views import Layout
+from zoo_core.parts import anchors
+from zoo_core.parts.postprocessors.candidates import BoxCandidates
+from zoo_core.tasks.base import Scores, Task
+from zoo_core.tasks.dataset import Dataset, Item
+from zoo_core.tasks.detection.coco import read_coco
+from zoo_core.tasks.detection.labels import Boxes
+from zoo_core.tasks.detection.merge import cut_boxes, merge_boxes
+from zoo_core.tasks.detection.metrics import Observation, score_boxes
+from zoo_core.tasks.detection.result import Detections, SphereDetections
+from zoo_core.tasks.detection.voc import read_voc
+from zoo_core.tasks.detection.writers import CocoWriter, YoloWriter
+from zoo_core.tasks.detection.yolo import read_yolo
+
+if TYPE_CHECKING:
+    from zoo_core.tasks.sampling import Sampler, Sampling
+
+_LEAST_SCORE, _MOST_CANDIDATES = 0.001, 3000
+
+
+class Detection(Task):
+    pipeline_tag = "object-detection"
+    main_metric = "ap"
+    wants_overview = True
+    layouts = "a YOLO data.yaml; VOC XML files named like their pictures; COCO JSON, at most one folder down"
+    writers: ClassVar = {"coco": CocoWriter, "yolo": YoloWriter}
+    export_notes = (
+        "`boxes` holds x0, y0, x1, y1 as fractions of the picture's width and height, and `scores` one value from 0 "
+        "to 1 for each class. Keep those above a threshold, then suppress overlaps within each class."
+    )
+
+    def read(self, path: Path) -> Dataset | None:
+        return read_yolo(path) or (read_voc(path) if path.is_dir() else None) or read_coco(path)
+
+    def sampler(self, sampling: "Sampling") -> "Sampler":
+        from zoo_core.tasks.detection.sampler import BoxSampler
+
+        return BoxSampler(sampling)
+
+    def example_targets(self, index: int, size: Size) -> dict[str, np.ndarray]:
+        boxes = np.array([(0.1, 0.1, 0.9, 0.8), (0.5, 0.4, 0.7, 0.9), (0, 0, 0.3, 0.2)]) * (size * 2)
+        labels = np.arange(3)
+        return {
+            "boxes": boxes.astype(np.float32),
+            "labels": labels,
+            "ignored": labels == 2,
+            "picture": np.full(3, index),
+        }
+
+    def candidates(self, outputs: Mapping[str, np.ndarray], size: Size) -> BoxCandidates:
+        scores = outputs["scores"].ravel()
+        kept = np.flatnonzero(scores >= _LEAST_SCORE)
+        if len(kept) > _MOST_CANDIDATES:
+            kept = kept[np.argpartition(-scores[kept], _MOST_CANDIDATES)[:_MOST_CANDIDATES]]
+        rows, class_ids = np.divmod(kept, outputs["scores"].shape[1])
+        boxes = outputs["boxes"].take(rows, 0).clip(0, 1) * np.array(size * 2, np.float32)
+        return BoxCandidates(boxes, scores[kept], class_ids)
+
+    def merge(self, layout: Layout, views: Sequence[BoxCandidates], size: Size) -> BoxCandidates:
+        return merge_boxes(layout, views)
+
+    def cut_target(self, layout: Layout, target: Boxes, scratch: Path) -> Iterable[Boxes]:
+        return cut_boxes(layout, target)
+
+    def result(self, picture: Picture, classes: Sequence[str], answer: BoxCandidates, candidates: Any) -> Detections:
+        if answer.sphere:
+            boxes, angles = sphere.bounding_boxes(answer.boxes, answer.sphere), np.degrees(answer.boxes)
+            return SphereDetections(picture, classes, boxes, answer.scores, answer.class_ids, angles, answer.sphere)
+        return Detections(picture, classes, answer.boxes, answer.scores, answer.class_ids)
+
+    def truth(self, picture: Picture, classes: Sequence[str], item: Item) -> Detections:
+        return Detections(picture, classes, item.target.boxes, 1.0 - item.target.ignored, item.target.class_ids)
+
+    def observe(self, result: Detections, item: Item) -> Observation:
+        return Observation(BoxCandidates(result.boxes, result.scores, result.class_ids), item.target)
+
+    def score(self, observations: Sequence[Observation], classes: Sequence[str]) -> Scores:
+        return score_boxes(observations, classes)
+
+    def count(self, items: Sequence[Item], classes: Sequence[str]) -> dict[str, int]:
+        targets = [item.target for item in items]
+        boxes = np.bincount(np.concatenate([t.class_ids[~t.ignored] for t in targets]), minlength=len(classes))
+        return dict(zip(classes, boxes.tolist(), strict=True)) | {
+            "(ignored boxes)": sum(int(target.ignored.sum()) for target in targets),
+            "(pictures without objects)": sum(not len(target.boxes) for target in targets),
+        }
+
+    def remarks(self, items: Sequence[Item]) -> list[str]:
+        boxes = np.concatenate([item.target.boxes[~item.target.ignored] for item in items])
+        sizes = boxes[:, 2:] - boxes[:, :2]
+        if not len(sizes):
+            return []
+        return [f"Anchors by k-means++, in picture pixels: {anchors.describe(sizes, anchors.cluster(sizes, 9))}"]

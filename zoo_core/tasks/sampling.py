@@ -1,0 +1,142 @@
+"""Training samples: windows of cached pictures are painted on a canvas, and each task moves its labels along."""
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torchvision.transforms import v2
+
+from zoo_core.media.pictures import Box, Size, read_picture, read_size
+from zoo_core.parts.array_contracts import Sample
+from zoo_core.tasks.dataset import Item
+from zoo_core.tasks.fitting import Fitting
+from zoo_core.tasks.settings import TrainSettings
+
+
+@dataclass
+class BoundedCache:
+    """Keeps arrays until it is full, and then no more: with shuffled epochs, evicting would gain nothing."""
+
+    room: int  # bytes
+    arrays: dict[Hashable, np.ndarray] = field(default_factory=dict)
+
+    def get(self, key: Hashable, make: Callable[[], np.ndarray]) -> np.ndarray:
+        if key in self.arrays:
+            return self.arrays[key]
+        array = make()
+        if array.nbytes <= self.room:
+            self.arrays[key], self.room = array, self.room - array.nbytes
+        return array
+
+
+@dataclass
+class Placement:
+    """Where a whole picture would lie on the canvas, and the part of the canvas that shows it."""
+
+    path: Path
+    origin: tuple[int, int]
+    size: Size
+    visible: Box
+    flipped: bool
+    frame: int = 0
+    stencil: np.ndarray | None = None  # within `visible`: where it shows, if not everywhere
+
+    @property
+    def slices(self) -> tuple[slice, slice]:
+        return slice(self.visible[1], self.visible[3]), slice(self.visible[0], self.visible[2])
+
+    def cut(self, array: np.ndarray, nearest: bool = False) -> np.ndarray:
+        """The visible part of an [H, W, C] array that covers the picture, at the canvas's scale."""
+        x0, y0, x1, y1 = (edge - self.origin[i % 2] for i, edge in enumerate(self.visible))
+        if self.flipped:
+            x0, x1 = self.size[0] - x1, self.size[0] - x0
+        across, down = array.shape[1] / self.size[0], array.shape[0] / self.size[1]
+        left, top = min(round(x0 * across), array.shape[1] - 1), min(round(y0 * down), array.shape[0] - 1)
+        window = array[top : max(top + 1, round(y1 * down)), left : max(left + 1, round(x1 * across))]
+        mode = v2.InterpolationMode.NEAREST_EXACT if nearest else v2.InterpolationMode.BILINEAR
+        tensor = torch.from_numpy(np.ascontiguousarray(window)).permute(2, 0, 1)
+        tensor = v2.functional.resize(tensor, [y1 - y0, x1 - x0], mode)
+        return (v2.functional.horizontal_flip(tensor) if self.flipped else tensor).permute(1, 2, 0).numpy()
+
+
+@dataclass
+class Sampling:
+    items: Sequence[Item]
+    classes: Sequence[str]
+    settings: TrainSettings
+    fitting: Fitting
+
+
+class Sampler:
+    """Subclasses implement `draw`. All randomness comes from `random` and torch's generator, which are seeded."""
+
+    def __init__(self, sampling: Sampling) -> None:
+        self.items, self.classes = sampling.items, sampling.classes
+        self.settings, self.fitting = sampling.settings, sampling.fitting
+        self.cache = BoundedCache(self.settings.cache_mb << 20)
+        typical = [self.fitting.input_size(read_size(i.path)) for i in self.items[:: 1 + len(self.items) // 200]]
+        area, aspect = np.median([(w * h, w / h) for w, h in typical], 0)
+        share = self.settings.canvas
+        self.canvas = self.fitting.rounded(share * math.sqrt(area * aspect), share * math.sqrt(area / aspect))
+        self.strength = 1.0
+
+    def __len__(self) -> int:
+        """Samples in an epoch."""
+        return len(self.items)
+
+    def begin_epoch(self, epoch: int) -> None:
+        """Augmentation grows with the epochs: a short run has not yet overfitted, and learns faster without."""
+        self.strength = min(1.0, 0.3 + 0.7 * epoch / self.settings.ramp) if self.settings.ramp else 1.0
+
+    def draw(self, index: int, random: np.random.Generator) -> tuple[Sample, list[Placement]]:
+        raise NotImplementedError
+
+    def targets_at_input_size(self) -> Sequence[Any]:
+        """What parts get in `prepare`."""
+        return [item.target for item in self.items]
+
+    def collate(self, targets: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+        """Every target's first axis counts frames or objects, so a batch joins them along it."""
+        return {key: np.concatenate([target[key] for target in targets]) for key in targets[0]}
+
+    def pixels(self, path: Path) -> np.ndarray:
+        """The picture, no larger than the greatest zoom needs."""
+
+        def decode() -> np.ndarray:
+            side = round(self.fitting.size * max(1, *self.settings.zoom))
+            picture = read_picture(path, side)
+            scale = min(1, side / (max if self.fitting.preprocess.fit == "long-side" else min)(picture.size))
+            width, height = (max(1, round(length * scale)) for length in picture.size)
+            return np.array(picture.resized((width, height)))
+
+        return self.cache.get(path, decode)
+
+    def place(self, path: Path, random: np.random.Generator, region: Box | None = None, scale: float = 1) -> Placement:
+        """At a random zoom and position: within `region` if it is smaller, covering it if it is larger."""
+        region = region or (0, 0, *self.canvas)
+        height, width = self.pixels(path).shape[:2]
+        least, most = math.log(min(self.settings.zoom)), math.log(max(self.settings.zoom))
+        zoom = scale * math.exp(self.strength * random.uniform(least, most))
+        stretch = math.exp(self.strength * random.uniform(-0.12, 0.12))
+        width, height = self.fitting.input_size((width, height))
+        size = max(1, round(width * zoom * stretch)), max(1, round(height * zoom / stretch))
+        x, y = (region[i] + round(random.random() * (region[i + 2] - region[i] - size[i])) for i in (0, 1))
+        visible = max(x, region[0]), max(y, region[1]), min(x + size[0], region[2]), min(y + size[1], region[3])
+        return Placement(path, (x, y), size, visible, self.settings.flip and random.random() < 0.5)
+
+    def paint(self, placements: Sequence[Placement], frames: int = 1) -> np.ndarray:
+        """[frames, H, W, 3]: the placed pictures on grey, all recoloured alike."""
+        canvas = np.full((frames, self.canvas[1], self.canvas[0], 3), 114, np.uint8)
+        for placement in placements:
+            shown = True if placement.stencil is None else placement.stencil[..., None]
+            np.copyto(
+                canvas[placement.frame][placement.slices], placement.cut(self.pixels(placement.path)), where=shown
+            )
+        images = v2.ColorJitter(*[self.strength * self.settings.colour] * 3)(
+            torch.from_numpy(canvas).permute(0, 3, 1, 2).contiguous()
+        )
+        return images.permute(0, 2, 3, 1).contiguous().numpy()

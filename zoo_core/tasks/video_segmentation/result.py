@@ -1,0 +1,39 @@
+"""The subject of one frame, and the files that an editor wants of it."""
+
+from typing import ClassVar
+
+import numpy as np
+from PIL import Image
+
+from zoo_core.tasks.segmentation.result import Segmentation
+from zoo_core.tasks.writers import PictureWriter
+
+_TINT = (255, 40, 110)
+
+
+class Subject(Segmentation):
+    def _alpha(self, level: int) -> Image.Image:
+        return Image.fromarray((self.mask > 0).view(np.uint8) * np.uint8(level))
+
+    def draw(self) -> Image.Image:
+        image = self.picture.image.copy()
+        image.paste(_TINT, None, self._alpha(120))
+        return image
+
+    def cutout(self) -> Image.Image:
+        """RGBA: the subject alone. The background is erased, not only hidden."""
+        image = Image.new("RGBA", self.picture.size)
+        image.paste(self.picture.image, None, self._alpha(255))
+        return image
+
+
+class CutoutWriter(PictureWriter):
+    field = "cutout"
+    video_format: ClassVar[str | None] = "webm"
+
+    def render(self, result: Subject) -> Image.Image:
+        return result.cutout()
+
+
+class CutoutFramesWriter(CutoutWriter):
+    video_format = None

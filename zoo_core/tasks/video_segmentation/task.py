@@ -1,0 +1,45 @@
+"""The moving subject of a video, with no first mask or click."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from zoo_core.tasks.base import Scores
+from zoo_core.tasks.dataset import Dataset, Item, by_clip
+from zoo_core.tasks.segmentation import result as results
+from zoo_core.tasks.segmentation.task import Segmentation
+from zoo_core.tasks.video_segmentation.data import CLASSES, read_clips
+from zoo_core.tasks.video_segmentation.metrics import FrameScore, score_clips, score_frame
+from zoo_core.tasks.video_segmentation.result import CutoutFramesWriter, CutoutWriter, Subject
+
+if TYPE_CHECKING:
+    from zoo_core.tasks.sampling import Sampler, Sampling
+
+
+class VideoSegmentation(Segmentation):
+    main_metric = "j"
+    layouts = "DAVIS's JPEGImages/ and Annotations/, or images/<clip>/ with masks/<clip>/"
+    parts_of = ("segmentation",)
+    writers: ClassVar = {"mask": results.MaskWriter, "cutout": CutoutWriter, "cutout-frames": CutoutFramesWriter}
+    default_classes = CLASSES
+    result_type = Subject
+
+    def read(self, path: Path) -> Dataset | None:
+        return read_clips(path)
+
+    def is_typical(self, dataset: Dataset) -> bool:
+        return all(item.clip for items in dataset.splits.values() for item in items)
+
+    def sampler(self, sampling: "Sampling") -> "Sampler":
+        from zoo_core.tasks.video_segmentation.sampler import ClipSampler
+
+        return ClipSampler(sampling)
+
+    def observe(self, result: results.Segmentation, item: Item) -> FrameScore:
+        return score_frame(item.clip or str(item.path), result.mask > 0, item.target.read() > 0)
+
+    def score(self, observations: Sequence[Any], classes: Sequence[str]) -> Scores:
+        return score_clips(observations)
+
+    def count(self, items: Sequence[Item], classes: Sequence[str]) -> dict[str, int]:
+        return super().count(items, classes) | {"(clips)": len(by_clip(items))}
