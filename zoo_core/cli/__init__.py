@@ -1,0 +1,1 @@
+"""The `zoo` command: arguments and printing only."""

@@ -1,0 +1,50 @@
+"""Arguments and printing that commands share. Plugins' commands can use them too."""
+
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from zoo_core.messages import printable
+
+if TYPE_CHECKING:
+    from zoo_core.models.model import Model
+
+ModelName = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A name, a folder, a recipe file, hf:user/repo or timm:<name>.")
+]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change the recipe; `zoo info` lists the keys.")
+]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+RuntimeName = Annotated[str, typer.Option(help="auto, torch or openvino.")]
+Projection = Annotated[str | None, typer.Option(help="auto (by the file's metadata), flat or equirect.")]
+Tile = Annotated[int | None, typer.Option(metavar="PIXELS", help="Look at a large picture in tiles of this side.")]
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON.")]
+
+
+def open_model(
+    name: str,
+    settings: Sequence[str] | None,
+    device: str = "auto",
+    runtime: str = "auto",
+    with_weights: bool = True,
+    **views: Any,
+) -> "Model":
+    from zoo_core.models.changes import parse_settings
+    from zoo_core.models.loading import open_model as open_by_name
+
+    changes = parse_settings(settings or []) | {key: value for key, value in views.items() if value is not None}
+    return open_by_name(name, with_weights, device, runtime, changes)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value), flush=True)
+
+
+def print_table(rows: Iterable[Sequence[object]], indent: str = "") -> None:
+    cells = [[printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print(indent + "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())

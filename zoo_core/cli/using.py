@@ -1,0 +1,115 @@
+"""`zoo info`, `zoo predict` and `zoo bench`."""
+
+import json
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Option
+
+import zoo_core as zoo
+from zoo_core.cli.shared import (
+    Device,
+    Json,
+    ModelName,
+    Projection,
+    RuntimeName,
+    Settings,
+    Tile,
+    open_model,
+    print_json,
+    print_table,
+)
+from zoo_core.messages import ZooError, printable, say
+
+
+def _setting(value: Any) -> str:
+    return value if isinstance(value, str) else "none" if value is None else json.dumps(value, separators=(",", ":"))
+
+
+def info(model: ModelName, as_json: Json = False, settings: Settings = None) -> None:
+    facts = open_model(model, settings).info()
+    if as_json:
+        print_json(facts)
+        return
+    classes, scores = facts["classes"], ", ".join(f"{name} {value:.3f}" for name, value in facts["scores"].items())
+    rows = [
+        ("model", facts["name"]),
+        ("task", facts["task"]),
+        ("weights", "trained" if facts["trained"] else "none: train it first"),
+        ("parameters", f"{facts['parameters']:,}" if facts["parameters"] else ""),
+        ("classes", f"{len(classes)}: {', '.join(classes[:15])}{', ...' * (len(classes) > 15)}" * facts["trained"]),
+        ("licence", facts["licence"] * facts["trained"]),
+        *(("data", "; ".join(filter(None, data.values()))) for data in facts["data"]),
+        ("scores", scores and f"{scores} ({facts['scored_on']})"),
+        ("optional outputs", ", ".join(facts["optional_outputs"])),
+    ]
+    print_table(row for row in rows if row[1])
+    print("\nParts, with their outputs for a square picture:")
+    parts = []
+    for part in facts["parts"]:
+        shapes = "  ".join("x".join(map(str, shape)) for shape in part.get("shapes", []))
+        parts.append((part["slot"], part["name"], f"{part['parameters']:,}" if shapes else "", shapes))
+    print_table(parts, "  ")
+    print("\nSettings, for --set:")
+    print_table(([f"{key}={_setting(value)}"] for key, value in facts["settings"].items()), "  ")
+
+
+def predict(
+    model: ModelName,
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Pictures, videos and folders.")],
+    out: Annotated[Path | None, Option(help="Where files go; predictions/ unless given.")] = None,
+    save: Annotated[
+        list[str] | None, Option(help="drawn, or what the model offers: coco, yolo, cutout, dehazed... Repeatable.")
+    ] = None,
+    as_json: Json = False,
+    projection: Projection = None,
+    tile: Tile = None,
+    settings: Settings = None,
+    device: Device = "auto",
+    runtime: RuntimeName = "auto",
+) -> None:
+    folder, wrote = out or Path("predictions"), bool(save)
+
+    def report(result: Any, files: dict[str, Any]) -> None:
+        nonlocal wrote
+        wrote = wrote or bool(files)
+        if as_json:
+            print_json(result.to_dict() | files)
+        elif not result.frame:
+            print(
+                printable(f"{result.picture.source}: {result.summary()}{' in the first frame' * (result.frame == 0)}")
+            )
+
+    names = [name for text in save for name in text.split(",")] if save else [] if as_json and not out else ["drawn"]
+    failures = zoo.predict(
+        open_model(model, settings, device, runtime, projection=projection, tile=tile), sources, folder, names, report
+    )
+    if wrote:
+        say(f"Results are in {folder}")
+    if failures:
+        raise typer.Exit(1)
+
+
+def bench(
+    model: ModelName,
+    size: Annotated[str | None, Option(metavar="WxH", help="Of the picture; by default the model's own, 4:3.")] = None,
+    as_json: Json = False,
+    projection: Projection = None,
+    tile: Tile = None,
+    settings: Settings = None,
+    device: Device = "auto",
+    runtime: RuntimeName = "auto",
+) -> None:
+    sides = re.fullmatch(r"(\d{1,9})[xX](\d{1,9})", size or "")
+    if size and not sides:
+        raise ZooError(f"--size takes WxH, as in 640x480, not {size!r}.")
+    timings = zoo.bench(
+        open_model(model, settings, device, runtime, projection=projection, tile=tile),
+        (int(sides[1]), int(sides[2])) if sides else None,
+    )
+    if as_json:
+        print_json(timings)
+    else:
+        print_table(timings.items())

@@ -1,0 +1,44 @@
+"""`zoo export`: a folder of ONNX graphs that is again a model."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from zoo_core.engine.data import DataPath, data_name, open_data
+from zoo_core.engine.evaluate import evaluate
+from zoo_core.engine.quantise import quantise
+from zoo_core.messages import ZooError, say
+from zoo_core.models.card import write_card
+from zoo_core.models.checkpoint import CARD, CONFIG, Config, new_folder, write_files
+from zoo_core.models.convert import convert
+from zoo_core.models.loading import Name, as_model, load
+from zoo_core.models.model import Model
+from zoo_core.models.recipe import complete
+
+
+def _describe(folder: Path, config: Config) -> None:
+    write_files(folder, {CARD: write_card(config, "path/to/this/folder").encode(), CONFIG: config.to_json().encode()})
+
+
+def export(model: Model | Name, out: str | os.PathLike[str], int8: bool = False, data: DataPath | None = None) -> Model:
+    """Writes ONNX, checked against the original, and returns it as a model.
+
+    `int8` calibrates on the training pictures of `data`. With `data`, the scores before and after are said.
+    """
+    model = as_model(model)
+    if int8 and data is None:
+        raise ZooError("An int8 export is calibrated on your pictures: add --data PATH.")
+    with new_folder(Path(out)) as folder:
+        graphs = convert(model.network, model.recipe, folder) | {"trained": model.trained, "int8": int8}
+        config = replace(model.config, recipe=complete(model.recipe), graphs=graphs)
+        _describe(folder, config)
+        if int8 and data is not None:
+            splits = open_data(model.task, data).splits
+            quantise(load(folder), folder, splits.get("train") or next(iter(splits.values())))
+        if data is not None and model.trained:
+            before, after = evaluate(model, data).metrics, evaluate(load(folder), data).metrics
+            say("Before and after: " + ", ".join(f"{name} {before[name]:.4f} -> {after[name]:.4f}" for name in after))
+            _describe(folder, replace(config, provenance=config.provenance.with_scores(after, data_name(data))))
+    if not model.trained:
+        say("This export has random weights: it can be timed, but it does not predict.")
+    return load(Path(out))

@@ -1,0 +1,59 @@
+"""Batches as a function of the seed and the step, so that a resumed run sees what an unbroken one would."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from zoo_core.parts.contracts import Tensors
+from zoo_core.tasks.sampling import Placement, Sampler
+
+
+class Batch(NamedTuple):
+    images: torch.Tensor  # [samples * frames, H, W, 3] uint8
+    targets: Tensors
+    frames: int
+    placements: list[list[Placement]]  # of each sample
+
+
+@lru_cache(maxsize=2)
+def _order(seed: int, epoch: int, count: int) -> np.ndarray:
+    return np.random.default_rng([seed, 0, epoch]).permutation(count)
+
+
+class Batches(Dataset[Batch]):
+    """One endless sequence of shuffled epochs, dealt out to the processes a batch at a time."""
+
+    def __init__(self, sampler: Sampler, size: int, seed: int, rank: int = 0, processes: int = 1) -> None:
+        self.sampler, self.size, self.seed, self.rank, self.processes = sampler, size, seed, rank, processes
+
+    @property
+    def steps_per_epoch(self) -> float:
+        return len(self.sampler) / (self.size * self.processes)
+
+    def __getitem__(self, step: int) -> Batch:
+        first, samples, placements = (step * self.processes + self.rank) * self.size, [], []
+        for position in range(first, first + self.size):
+            epoch, offset = divmod(position, len(self.sampler))
+            self.sampler.begin_epoch(epoch)
+            random = np.random.default_rng([self.seed, 1, position])
+            torch.default_generator.manual_seed(int(random.integers(2**62)))
+            sample, placed = self.sampler.draw(int(_order(self.seed, epoch, len(self.sampler))[offset]), random)
+            for transform in self.sampler.fitting.transforms:
+                sample = transform.augment(sample, random)
+            samples.append(sample)
+            placements.append(placed)
+        images = np.stack([self.sampler.fitting.finish(image) for sample in samples for image in sample.images])
+        targets = self.sampler.collate([sample.targets for sample in samples])
+        tensors = {name: torch.from_numpy(array) for name, array in targets.items()}
+        return Batch(torch.from_numpy(images), tensors, len(samples[0].images), placements)
+
+    def starting_at(self, step: int, workers: int) -> Iterator[Batch]:
+        return iter(DataLoader(self, None, sampler=range(step, 2**62), num_workers=workers, collate_fn=_unchanged))
+
+
+def _unchanged(batch: Any) -> Any:
+    return batch
