@@ -1,5 +1,7 @@
 """Builds the command line from the registry, importing only the command that was asked for."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Sequence
@@ -34,6 +36,9 @@ def _app(asked: str) -> typer.Typer:
 
 def main(arguments: Sequence[str] | None = None) -> None:
     words = list(sys.argv[1:] if arguments is None else arguments)
+    if arguments is None:  # the process is ours: collecting among torch's modules is a fifth of a short command
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         _app(next((word for word in words if not word.startswith("-")), ""))(words, prog_name="zoo")
     except ZooError as error:

@@ -64,6 +64,7 @@ def evaluate(
     model: ModelName,
     data: Annotated[Path, Option(help="Labelled data.")],
     split: Annotated[str | None, Option(help="By default val, or the only one.")] = None,
+    conditions: Annotated[bool, Option("--conditions", help="Also under glare, blur, noise, haze and more.")] = False,
     as_json: Json = False,
     projection: Projection = None,
     tile: Tile = None,
@@ -71,11 +72,17 @@ def evaluate(
     device: Device = "auto",
     runtime: RuntimeName = "auto",
 ) -> None:
-    scores = zoo.evaluate(open_model(model, settings, device, runtime, projection=projection, tile=tile), data, split)
+    scores = zoo.evaluate(
+        open_model(model, settings, device, runtime, projection=projection, tile=tile), data, split, conditions
+    )
     if as_json:
         print_json(scores.to_dict())
         return
     print_table((name, f"{value:.4f}") for name, value in scores.metrics.items())
+    if scores.conditions:
+        header = ("condition", *next(iter(scores.conditions.values())))
+        print()
+        print_table([header, *([name, *(f"{v:.4f}" for v in row.values())] for name, row in scores.conditions.items())])
     columns = scores.per_class
     if names := list(next(iter(columns.values()), {})):
         print()

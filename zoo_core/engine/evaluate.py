@@ -3,12 +3,16 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from zoo_core.engine.data import DataPath, open_data
-from zoo_core.messages import ZooError, progress, say
+from zoo_core.media.conditions import CONDITIONS, Change
+from zoo_core.media.pictures import Picture, read_picture
+from zoo_core.messages import ZooError, progress, say, suggest
 from zoo_core.models.assemble import make_part
 from zoo_core.models.loading import Name, as_model
 from zoo_core.models.model import Model
@@ -19,8 +23,26 @@ from zoo_core.tasks.dataset import Item, by_clip, relabel
 Gather = Callable[[list[Any]], list[Any]]
 
 
+def _random(item: Item) -> np.random.Generator:
+    """Seeded by the name of the picture, or of its clip: a clip keeps its conditions."""
+    return np.random.default_rng(list(Path(item.clip or item.path).name.encode(errors="replace")))
+
+
+def _seen(item: Item, change: Change | None) -> Path | Picture:
+    if change is None:
+        return item.path
+    picture = read_picture(item.path)
+    picture.image = Image.fromarray(change(np.asarray(picture.image), _random(item)))
+    return picture
+
+
 def score_items(
-    model: Model, items: Sequence[Item], extras: bool = True, share: slice = slice(None), gather: Gather = list
+    model: Model,
+    items: Sequence[Item],
+    extras: bool = True,
+    share: slice = slice(None),
+    gather: Gather = list,
+    change: Change | None = None,
 ) -> Scores:
     """Scores `items`, whose labels count the model's classes. With `extras`, also by the recipe's own metrics.
 
@@ -32,15 +54,14 @@ def score_items(
     postprocess = model.postprocessor_with(model.postprocessor.for_scoring)
     metrics = [make_part("metrics", spec) for spec in model.recipe["metrics"]] if extras else []
     if model.executor.signature.stateful:
-        runs = (model.candidates_of([item.path for item in group], stream=Stream()) for group in groups)
+        runs = (model.candidates_of((_seen(item, change) for item in group), stream=Stream()) for group in groups)
     else:
-        runs = (model.candidates_of(item.path for item in own) for _ in range(1))
+        runs = (model.candidates_of(_seen(item, change) for item in group) for group in [own])
     rows = []
     with progress("Scoring", len(own)) as update:
         for index, (item, found) in enumerate(zip(own, itertools.chain.from_iterable(runs), strict=True)):
             result = model.task.result(found.picture, model.classes, postprocess(found.found), found.found)
-            random = np.random.default_rng(list(item.path.name.encode(errors="replace")))
-            measured = {k: v for metric in metrics for k, v in metric(model, found.picture, random).items()}
+            measured = {k: v for metric in metrics for k, v in metric(model, found.picture, _random(item)).items()}
             rows.append((model.task.observe(result, item), measured))
             update(index + 1, "")
     rows = gather(rows)
@@ -70,8 +91,19 @@ def items_for(model: Model, data: DataPath, split: str | None) -> list[Item]:
     return items
 
 
-def evaluate(model: Model | Name, data: DataPath, split: str | None = None) -> Scores:
-    """Scores a model on a split: by default val, or the only one."""
+def evaluate(
+    model: Model | Name, data: DataPath, split: str | None = None, conditions: bool | Sequence[str] = False
+) -> Scores:
+    """Scores a model on a split: by default val, or the only one.
+
+    `conditions` scores it again under each hard condition, or under the named ones.
+    """
     model = as_model(model)
     model.require_trained()
-    return score_items(model, items_for(model, data, split))
+    names = list(CONDITIONS) if conditions is True else list(conditions or ())
+    if unknown := next((name for name in names if name not in CONDITIONS), None):
+        raise ZooError(f"There is no condition {unknown!r}. {suggest(unknown, CONDITIONS)}")
+    items = items_for(model, data, split)
+    scores = score_items(model, items)
+    scores.conditions = {name: score_items(model, items, False, change=CONDITIONS[name]).metrics for name in names}
+    return scores

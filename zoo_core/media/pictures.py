@@ -39,6 +39,11 @@ class Picture:
     def image(self) -> Image.Image:
         return self.at_least(self.size)
 
+    @cached_property
+    def thumbnail(self) -> Image.Image:
+        """64 pixels square, for noticing cuts and motion."""
+        return self.resized((64, 64))
+
     def at_least(self, size: Size) -> Image.Image:
         """The picture, possibly reduced, but not below `size`."""
         return self.image

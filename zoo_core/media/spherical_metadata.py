@@ -39,9 +39,8 @@ def of_photo(xmp: bytes | str, size: tuple[int, int]) -> Sphere | None:
 
 def of_frame(frame: Any) -> Sphere | None:
     """From a decoded frame's side data, whose first number is FFmpeg's projection or stereo type."""
-    kinds = {
-        d.type.name: struct.unpack_from("i", d)[0] for d in frame.side_data if d.type.name in ("SPHERICAL", "STEREO3D")
-    }
+    found = {name: frame.side_data.get(name) for name in ("SPHERICAL", "STEREO3D")}
+    kinds = {name: struct.unpack_from("i", data)[0] for name, data in found.items() if data is not None}
     layouts: dict[int, Sphere] = {1: "left-right", 2: "top-bottom"}
     return layouts.get(kinds.get("STEREO3D", 0), "mono") if kinds.get("SPHERICAL") == 0 else None
 

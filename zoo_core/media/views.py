@@ -152,7 +152,7 @@ def _blend_grids(width: int) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     grids, total = [], np.zeros((len(rays), 1), np.float32)
     for index in range(len(_CAMERAS)):
         at = cameras.project(index, rays)
-        cells = np.flatnonzero(((at > 0) & (at < 1)).all(1))
+        cells = np.flatnonzero(((at > 0) & (at < 1)).all(1) & (rays @ cameras.axes[index, 2] > 0))
         weight = (np.sin(np.pi * at[cells]) ** 2).prod(1, keepdims=True) ** 2
         total[cells] += weight
         grids.append((cells, at[cells], weight))

@@ -16,7 +16,11 @@ _LISTED_CLASSES = 100
 
 def text(value: object) -> str:
     """Markdown and HTML that shows `value` as it is, on one line."""
-    return re.sub(r"[<>&\\`*_\[\]|#!~$]", lambda match: f"&#{ord(match[0])};", " ".join(str(value).split()))
+    return re.sub(
+        r"[<>&\\`*\[\]|#!~$]|(?<![^\W_])_|_(?![^\W_])",
+        lambda match: f"&#{ord(match[0])};",
+        " ".join(str(value).split()),
+    )
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

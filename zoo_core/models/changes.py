@@ -58,7 +58,7 @@ def _set_option(kind: str, spec: Spec, path: list[str], value: Any) -> None:
         spec[key] = as_spec(nested[key][0], spec.get(key, nested[key][1]))
         _set_option(nested[key][0], spec[key], rest, value)
     else:
-        spec[key] = value
+        spec[key] = as_spec(nested[key][0], value) if key in nested else value
 
 
 def _set_in_chain(slot: str, chain: list[Spec], path: list[str], value: Any) -> None:

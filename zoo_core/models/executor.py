@@ -92,11 +92,12 @@ class Executor:
         return self._cached or Signature.of(self.network)
 
     def _graph_runtime(self) -> Runtime:
+        """Another library's published weights stay in float32, so that they give that library's own answers."""
         if self.export:
             return GraphRuntime(self.export, self.signature)
         if self._cached:
             try:
-                return GraphRuntime(self._cache_entry, self.signature)
+                return GraphRuntime(self._cache_entry, self.signature, self.published)
             except ZooError:
                 say("The cached graph is damaged, and is made again.")
         from zoo_core.models.convert import convert
@@ -107,12 +108,12 @@ class Executor:
         if self.trained:
             try:
                 graph_cache.store(self._cache_entry, write)
-                return GraphRuntime(self._cache_entry, self.signature)
+                return GraphRuntime(self._cache_entry, self.signature, self.published)
             except OSError as error:
                 say(f"The converted graph cannot be cached ({error}); set ZOO_CACHE to a folder that can be written.")
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder))
-            return GraphRuntime(Path(folder), self.signature)
+            return GraphRuntime(Path(folder), self.signature, self.published)
 
     def runtime(self, expected: int = 0) -> Runtime:
         """A cached graph if there is one. Else PyTorch, until the pictures seen and `expected` repay a conversion."""

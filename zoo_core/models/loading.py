@@ -44,7 +44,8 @@ def _from_folder(folder: Path, name: str, origin: str) -> _Found:
 
 
 def _from_hub(reference: str) -> _Found:
-    folder = download(reference.removeprefix("hf:"), [CONFIG, WEIGHTS, CARD, "*.onnx"], refresh=True)
+    files = CONFIG, WEIGHTS, CARD, "*.onnx"
+    folder = download(reference.removeprefix("hf:"), files, check=lambda folder: read_config(folder, reference))
     return _from_folder(folder, reference, reference)
 
 

@@ -121,7 +121,8 @@ class Model:
         """The long side that is enough to decode, or None for all of a picture."""
         if self.executor.signature.own_preprocessing or self.viewer.viewing.tile:
             return None
-        return self.recipe["size"] * (3 if self.viewer.viewing.projection == "equirect" else 1)
+        finer = self.viewer.viewing.projection == "equirect" or self.recipe["preprocess"]["fit"] == "crop"
+        return self.recipe["size"] * (3 if finer else 1)
 
     @cached_property
     def fitting(self) -> Fitting:

@@ -69,7 +69,9 @@ class Network(nn.Module):
 
     def _use_input(self, spec: Any) -> None:
         self.input = spec
-        self.register_buffer("mean", 255 * torch.tensor(spec.mean).view(1, -1, 1, 1), persistent=False)
+        self.register_buffer(
+            "mean", 255 * torch.tensor(spec.mean, dtype=torch.float).view(1, -1, 1, 1), persistent=False
+        )
         self.register_buffer("scale", 1 / (255 * torch.tensor(spec.std).view(1, -1, 1, 1)), persistent=False)
 
     def _build_whole(self, recipe: Recipe, classes: int, pretrained: bool) -> None:

@@ -26,7 +26,7 @@ class Stream:
     thumbnail: np.ndarray | None = None
 
     def advance(self, picture: Picture) -> None:
-        thumbnail = np.asarray(picture.resized((24, 16)), np.float32)
+        thumbnail = np.asarray(picture.thumbnail.reduce(4), np.float32)
         if picture.size != self.size or self.thumbnail is None or is_cut(self.thumbnail, thumbnail):
             self.states, self.memory, self.window = {}, {}, None
         self.size, self.thumbnail = picture.size, thumbnail

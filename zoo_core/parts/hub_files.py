@@ -1,7 +1,7 @@
 """Downloads from the Hugging Face Hub, with failures turned into messages that say what to do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -45,22 +45,29 @@ def explained(repo: str) -> Iterator[None]:
             raise Unreachable(f"The Hub answered {status} for {repo}: {error.server_message or 'no reason'}.") from None
         raise ZooError(message) from None
     except Exception as error:  # the client's HTTP library changes between releases, and its errors with it
-        if isinstance(error, ConnectionError | errors.LocalEntryNotFoundError) or "http" in type(error).__module__:
-            raise Unreachable(f"The Hub cannot be reached for {repo}: {str(error).splitlines()[:1]}.") from None
+        causes = error, error.__cause__
+        if any(
+            isinstance(cause, ConnectionError | errors.LocalEntryNotFoundError | errors.HfHubHTTPError)
+            or "http" in type(cause).__module__
+            for cause in causes
+        ):
+            reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
+            raise Unreachable(f"The Hub cannot be reached for {repo}, or the transfer broke off: {reason}.") from None
         raise
 
 
-def download(reference: str, patterns: Sequence[str], refresh: bool = False) -> Path:
+def download(reference: str, patterns: Sequence[str], check: Callable[[Path], object] | None = None) -> Path:
     """The cached folder of a repository's files that match `patterns`.
 
-    With `refresh`, the Hub is asked for newer files first, and the cache serves only if it cannot be reached.
+    With `check`, the Hub is asked for newer files first, and the cache serves only if it cannot be reached.
+    `check` sees the folder once it has `config.json`, and can refuse it before any weights are fetched.
     """
     from huggingface_hub import HfApi, errors, snapshot_download
 
     repo, revision = split_reference(reference)
 
-    def snapshot(offline: bool) -> Path:
-        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(patterns), local_files_only=offline))
+    def snapshot(offline: bool, wanted: Sequence[str] = patterns) -> Path:
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(wanted), local_files_only=offline))
 
     try:
         folder = snapshot(offline=True)
@@ -71,11 +78,13 @@ def download(reference: str, patterns: Sequence[str], refresh: bool = False) -> 
         )
     except errors.LocalEntryNotFoundError:
         cached = None
-    if cached and not refresh:
+    if cached and not check:
         return cached
     try:
         with explained(repo):
             HfApi().model_info(repo, revision=revision, timeout=_TIMEOUT)
+            if check:
+                check(snapshot(False, ["config.json"]))
             return snapshot(offline=False)
     except Unreachable as error:
         if cached:

@@ -55,6 +55,7 @@ class Scores:
     metrics: dict[str, float]
     per_class: dict[str, dict[str, float]] = field(default_factory=dict)  # metric, then class
     confusion: dict[str, dict[str, int]] = field(default_factory=dict)  # true class, then predicted class
+    conditions: dict[str, dict[str, float]] = field(default_factory=dict)  # condition, then metric
 
     def to_dict(self) -> dict[str, Any]:
         return {key: value for key, value in vars(self).items() if value}

@@ -44,6 +44,15 @@ class Fitting:
             return self.rounded(self.size, self.size)
         return self.rounded(size[0] * self.size / max(size), size[1] * self.size / max(size))
 
+    def whole_size(self, size: Size) -> Size:
+        """Of all of the picture at the input's scale: larger than the input if it is cropped."""
+        fitted = self.input_size(size)
+        if self.preprocess.fit == "long-side" or (self.preprocess.fit, self.preprocess.crop) == ("squash", 1):
+            return fitted
+        short = max(*fitted, int(max(fitted) / self.preprocess.crop))
+        width, height = (short if self.preprocess.fit == "squash" else int(side * short / min(size)) for side in size)
+        return width, height
+
     def finish(self, image: np.ndarray) -> np.ndarray:
         """What training and prediction both do to an [H, W, 3] input."""
         if self.preprocess.grey:
@@ -55,10 +64,10 @@ class Fitting:
     def __call__(self, picture: Picture) -> np.ndarray:
         width, height = size = self.input_size(picture.size)
         resample = Image.Resampling[self.preprocess.interpolation.upper()]
-        if self.preprocess.fit == "long-side" or (self.preprocess.fit, self.preprocess.crop) == ("squash", 1):
+        scaled = self.whole_size(picture.size)
+        if scaled == size:
             return self.finish(np.asarray(picture.resized(size, resample)))
-        image, short = picture.at_least((2 * width, 2 * height)), max(*size, int(max(size) / self.preprocess.crop))
-        scaled = [short if self.preprocess.fit == "squash" else int(s * short / min(image.size)) for s in image.size]
+        image = picture.at_least((2 * width, 2 * height))
         left, top = round((scaled[0] - width) / 2), round((scaled[1] - height) / 2)
         x0, x1 = (min(x * image.width / scaled[0], image.width) for x in (left, left + width))
         y0, y1 = (min(y * image.height / scaled[1], image.height) for y in (top, top + height))

@@ -122,7 +122,7 @@ class Sampler:
         least, most = math.log(min(self.settings.zoom)), math.log(max(self.settings.zoom))
         zoom = scale * math.exp(self.strength * random.uniform(least, most))
         stretch = math.exp(self.strength * random.uniform(-0.12, 0.12))
-        width, height = self.fitting.input_size((width, height))
+        width, height = self.fitting.whole_size((width, height))
         size = max(1, round(width * zoom * stretch)), max(1, round(height * zoom / stretch))
         x, y = (region[i] + round(random.random() * (region[i + 2] - region[i] - size[i])) for i in (0, 1))
         visible = max(x, region[0]), max(y, region[1]), min(x + size[0], region[2]), min(y + size[1], region[3])
@@ -136,7 +136,7 @@ class Sampler:
             np.copyto(
                 canvas[placement.frame][placement.slices], placement.cut(self.pixels(placement.path)), where=shown
             )
-        images = v2.ColorJitter(*[self.strength * self.settings.colour] * 3)(
-            torch.from_numpy(canvas).permute(0, 3, 1, 2).contiguous()
-        )
+        jitter = v2.ColorJitter(*[self.strength * self.settings.colour] * 3)
+        shuffle = v2.RandomApply([v2.RandomChannelPermutation()], self.settings.recolour)
+        images = shuffle(jitter(torch.from_numpy(canvas).permute(0, 3, 1, 2).contiguous()))
         return images.permute(0, 2, 3, 1).contiguous().numpy()

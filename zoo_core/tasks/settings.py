@@ -28,6 +28,7 @@ class TrainSettings:
     canvas: Annotated[float, Range(0.1, 2)] = 1.0  # the side of a training crop, as a share of the input's
     flip: bool = True
     colour: Fraction = 0.3
+    recolour: Fraction = 0.0  # how often the colour channels are shuffled, where colour says nothing of the class
     mix: Fraction = 0.0  # how often pictures are combined: mosaics for boxes, pasted subjects for video
     ramp: Annotated[int, Range(0, 1e6)] = 0  # epochs until zoom, colour and mosaics reach their full strength
     frames: Annotated[int, Range(1, 32)] = 3  # of a training clip

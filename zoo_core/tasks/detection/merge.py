@@ -13,6 +13,7 @@ from zoo_core.tasks.detection.labels import Boxes
 
 _EDGE = 0.015  # of a view: a box this near its border is taken to be cut by it
 _LEAST_SCORE, _PER_VIEW = 0.02, 400
+_SLACK = 0.05  # of a box: how far a cut piece of the same object may stick out of it
 _JOINABLE = 0.25  # the least score of a piece that may enlarge another
 
 
@@ -65,19 +66,26 @@ def _neighbours(layout: Layout) -> Iterator[tuple[int, int]]:
         yield from ((a, b) for b in np.flatnonzero(touching).tolist() if b != a)
 
 
+def _shared(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    width = np.minimum(a[..., 2], b[..., 2]) - np.maximum(a[..., 0], b[..., 0])
+    height = np.minimum(a[..., 3], b[..., 3]) - np.maximum(a[..., 1], b[..., 1])
+    return width.clip(0) * height.clip(0)
+
+
 def _meet(
     own: _View, other: _View, seen_from: Callable[[np.ndarray, np.ndarray], np.ndarray], frames: np.ndarray
 ) -> None:
     """Drops the other view's lesser sightings of this view's objects, and lets cut pieces grow by them."""
-    theirs, ours = seen_from(own.found.boxes, other.found.boxes), frames[:, None]
-    width = np.minimum(ours[..., 2], theirs[..., 2]) - np.maximum(ours[..., 0], theirs[..., 0])
-    height = np.minimum(ours[..., 3], theirs[..., 3]) - np.maximum(ours[..., 1], theirs[..., 1])
-    a, b = np.nonzero((width > 0) & (height > 0) & (own.rank[:, None] > other.rank))
-    theirs, shared = np.broadcast_to(theirs, (*width.shape, 4))[a, b], width[a, b] * height[a, b]
+    margin = (frames[:, 2:] - frames[:, :2]) * _SLACK
+    theirs, around = seen_from(own.found.boxes, other.found.boxes), frames + np.concatenate([-margin, margin], 1)
+    nearby = _shared(around[:, None], theirs)
+    a, b = np.nonzero((nearby > 0) & (own.rank[:, None] > other.rank))
+    theirs = np.broadcast_to(theirs, (*nearby.shape, 4))[a, b]
+    shared = _shared(frames[a], theirs)
     our_area, their_area = ((boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (frames[a], theirs))
     alike = own.found.class_ids[a] == other.found.class_ids[b]
     same = shared > 0.5 * (our_area + their_area - shared)
-    inside = other.cut[b] & (shared > 0.6 * their_area)
+    inside = other.cut[b] & (nearby[a, b] > 0.7 * their_area)
     pieces = own.cut[a] & other.cut[b] & (shared > 0.3 * np.minimum(our_area, their_area))
     pieces &= alike & (other.found.scores[b] > np.maximum(_JOINABLE, 0.6 * own.found.scores[a]))
     other.dropped[b[(alike & same) | inside | pieces]] = True

@@ -41,10 +41,10 @@ class ClipSampler(MaskSampler):
         return placements
 
     def _subject_placement(self, item: Item, random: np.random.Generator) -> Placement:
-        """Puts the item's subject anywhere on the canvas, a quarter to three quarters of its height across."""
+        """Puts the item's subject anywhere on the canvas, from an eighth of its height across to all of it."""
         placement, mask = self.place(item.path, random), self.mask(item)[..., 0] > 0
         y, x = np.nonzero(mask) if mask.any() else np.nonzero(~mask)
-        scale = min(3, random.uniform(0.25, 0.75) * self.canvas[1] / np.sqrt((np.ptp(x) + 1) * (np.ptp(y) + 1)))
+        scale = min(3, 0.12 * 8 ** random.random() * self.canvas[1] / np.sqrt((np.ptp(x) + 1) * (np.ptp(y) + 1)))
         size = max(1, round(mask.shape[1] * scale)), max(1, round(mask.shape[0] * scale))
         centre = (mask.shape[1] - x.mean() if placement.flipped else x.mean()) * scale, y.mean() * scale
         left, top = (round(random.uniform(0.15, 0.85) * self.canvas[i] - centre[i]) for i in (0, 1))

@@ -1,0 +1,89 @@
+"""Eq. 4: a box term, objectness and classes, with the choice of which anchors learn which box."""
+
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from zoo_awf_yolov4.head import PER_CELL, DenseBoxes, YoloHead
+from zoo_core.parts.boxes import centre_and_size, extent, iou, mostly_inside
+from zoo_core.parts.contracts import BoxLoss, Features, Loss, Targets, Tensors
+from zoo_core.parts.losses.common import quality_focal, shared_count
+from zoo_core.registry.options import Width
+
+_NEIGHBOURS = torch.tensor([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
+
+
+def reachable(head: YoloHead, pixels: Tensor, boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """For each box, the rows [G, K] of the anchors in the cells around its centre, and how well each suits it.
+
+    That is the IoU of their sizes, lowered with the distance, and zero where the anchor cannot reach the centre.
+    """
+    centre, size = centre_and_size(boxes)
+    shared = torch.minimum(size[:, None], head.anchors).prod(2)
+    shape_fit = (shared / (size.prod(1, keepdim=True) + head.anchors.prod(1) - shared)).split(PER_CELL, 1)
+    rows, fits, first = [], [], 0
+    for stride, reach, shape in zip(head.strides, head.reach, shape_fit, strict=True):
+        grid, at = (pixels / stride).ceil().long(), centre[:, None] / stride
+        cells = torch.minimum(at.long(), grid - 1) + _NEIGHBOURS.to(boxes.device)  # [G, 9, 2]
+        offset = (cells + 0.5 - at).abs()
+        near = (offset <= 0.5) | ((offset < 0.42 * reach) & (offset * stride < size[:, None] / 2))
+        usable = (near & (cells >= 0) & (cells < grid)).all(2)
+        cell_index = (cells[..., 1] * grid[0] + cells[..., 0]) * usable
+        rows.append(
+            (first + cell_index[..., None] + grid.prod() * torch.arange(PER_CELL, device=boxes.device)).flatten(1)
+        )
+        closeness = 1 - (offset * stride / size[:, None]).amax(2).clamp(max=0.9)
+        fits.append(((usable * closeness)[..., None] * shape[:, None]).flatten(1))
+        first += PER_CELL * int(grid.prod())
+    return torch.cat(rows, 1), torch.cat(fits, 1)
+
+
+class YoloLoss(Loss):
+    """Each box is learnt by up to `positives` anchors: those that suit it and predict it best.
+
+    Their objectness learns the IoU that they reach, so a score says how good a box is.
+    """
+
+    accepts = DenseBoxes
+    part_options: ClassVar = {"box": ("losses", "core/ciou")}
+
+    def __init__(self, *, box: BoxLoss, positives: Width = 8, box_weight: float = 2.5) -> None:
+        super().__init__()
+        self.box, self.positives, self.box_weight = box, positives, box_weight
+
+    @torch.no_grad()
+    def assign(self, head: YoloHead, pixels: Tensor, predicted: Tensor, boxes: Tensor, picture: Tensor) -> Tensor:
+        """[B, N] the index of the box that each anchor learns, or -1."""
+        rows, fit = reachable(head, pixels, boxes)
+        merit = fit.sqrt() * (0.1 + iou(predicted[picture[:, None], rows], boxes[:, None])).square()
+        merit, columns = merit.topk(min(self.positives, merit.shape[1]), 1)
+        merit = merit / merit[:, :1].clamp(min=1e-12)
+        box, rank = (merit > 0.25).nonzero().T
+        flat, merit = picture[box] * predicted.shape[1] + rows[box, columns[box, rank]], merit[box, rank]
+        best = predicted.new_zeros(predicted.shape[:2].numel()).scatter_reduce_(0, flat, merit, "amax")
+        won = merit >= best[flat]
+        owner = torch.full_like(best, -1, dtype=torch.long).scatter_reduce_(0, flat[won], box[won], "amax")
+        return owner.view(predicted.shape[:2])
+
+    def forward(self, head: YoloHead, features: Features, targets: Targets) -> Tensors:
+        output, pixels, real = head(features), extent(features.images), ~targets["ignored"]
+        predicted = output.boxes * pixels.repeat(2)
+        boxes, labels = targets["boxes"][real], targets["labels"][real]
+        owner = self.assign(head, pixels, predicted, boxes, targets["picture"][real])
+        positive = owner >= 0
+        found, truth = predicted[positive], boxes[owner[positive]]
+
+        quality, counted = torch.zeros_like(output.objectness), torch.ones_like(positive)
+        quality[positive] = iou(found.detach(), truth)
+        for picture in targets["picture"][~real].unique():  # what lies in an ignored region is not background
+            regions = targets["boxes"][~real & (targets["picture"] == picture)]
+            counted[picture] = positive[picture] | ~mostly_inside(predicted[picture].detach(), regions)
+        logits, count = output.classes[positive], shared_count(positive.sum())
+        classes = functional.one_hot(labels[owner[positive]], logits.shape[1]).to(logits.dtype)
+        return {
+            "box": self.box_weight * self.box(found, truth).sum() / count,
+            "objectness": 2 * (quality_focal(output.objectness, quality) * counted).sum() / count,
+            "class": 0.5 * functional.binary_cross_entropy_with_logits(logits, classes, reduction="sum") / count,
+        }
