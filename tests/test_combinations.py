@@ -1,0 +1,53 @@
+"""Walks the registry: any parts of a task take a training step together, or are refused by name."""
+
+import itertools
+
+import pytest
+
+from zoo_core import ZooError
+from zoo_core.models.changes import apply_changes
+from zoo_core.registry import entries, find
+from zoo_core.testing import check_training_step, plain_recipe
+
+TIMM = ["core/timm:test_resnet", "core/timm:test_efficientnet", "core/timm:test_vit"]
+TASKS = ["classification", "detection", "segmentation"]
+
+
+def names(kind, task):
+    return [
+        e.full_name
+        for e in entries(kind)
+        if e.task in ("", task) and not e.name.endswith(":") and getattr(e.load(), "trains", True)
+    ]
+
+
+def own_loss(task, head):
+    output = find("heads", head).load().output
+    return next(
+        n for n in names("losses", task) if issubclass(output, getattr(find("losses", n).load(), "accepts", ()))
+    )
+
+
+def combinations():
+    """Every pair of parts that touch. A neck between two others hides one from the other, so triples add nothing."""
+    for task in TASKS:
+        backbones, necks, heads = TIMM + names("backbones", task), names("necks", task), names("heads", task)
+        rows = [(b, None, h, own_loss(task, h)) for b, h in itertools.product(backbones, heads)]
+        rows += [(TIMM[0], n, h, own_loss(task, h)) for n, h in itertools.product(necks, heads)]
+        rows += [(TIMM[0], None, h, loss) for h, loss in itertools.product(heads, names("losses", task))]
+        if task == TASKS[0]:
+            rows += [(b, n, heads[0], own_loss(task, heads[0])) for b, n in itertools.product(backbones, necks)]
+        yield from (pytest.param(task, row, id=" ".join(filter(None, row))) for row in dict.fromkeys(rows))
+
+
+@pytest.mark.parametrize(("task", "row"), list(combinations()))
+def test_parts_fit_or_are_refused_by_name(task, row):
+    recipe = apply_changes(plain_recipe(task), dict(zip(("backbone", "neck", "head", "loss"), row, strict=True)))
+    if "regions" in find("losses", row[3]).load().__init__.__annotations__:
+        recipe["loss"]["regions"] = 4
+    if "proposals" in find("heads", row[2]).load().__init__.__annotations__:
+        recipe["head"]["proposals"] = 4
+    try:
+        check_training_step(recipe)
+    except ZooError as error:
+        assert sum(name.partition("/")[2] in str(error) for name in filter(None, row)) >= 2, error

@@ -1,0 +1,121 @@
+import json
+from collections import defaultdict
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
+from scipy import ndimage
+from sklearn import metrics
+
+from zoo_core.parts.postprocessors.candidates import BoxCandidates
+from zoo_core.tasks.classification.task import Classification
+from zoo_core.tasks.detection.labels import Boxes
+from zoo_core.tasks.detection.metrics import Observation, score_boxes
+from zoo_core.tasks.segmentation.task import Segmentation
+from zoo_core.tasks.video_segmentation.metrics import boundary, boundary_f, score_clips, score_frame
+
+A, B, C = [0, 0, 10, 10], [20, 0, 30, 10], [40, 0, 50, 10]
+
+
+def scored(found, truth, ignored=None):
+    target = Boxes(
+        np.array(truth, float), np.zeros(len(truth), int), np.array(ignored or [False] * len(truth)), (64, 64)
+    )
+    found = BoxCandidates(
+        np.array(found, float).reshape(-1, 4), np.linspace(0.9, 0.5, len(found)), np.zeros(len(found), int)
+    )
+    return score_boxes([Observation(found, target)], ["a", "never labelled"]).metrics
+
+
+def test_perfect_boxes_score_one_and_none_score_zero():
+    assert set(scored([A, B], [A, B]).values()) == {1.0} and set(scored([], [A]).values()) == {0.0}
+
+
+def test_ignored_boxes_are_neither_hit_nor_miss():
+    for found in [A], [B, A], [B, B, A]:
+        assert list(scored(found, [A, B], [False, True]).values()) == pytest.approx([1] * 5)
+
+
+def test_voc_map_by_hand():
+    assert scored([A, A, C, B], [A, B])["voc_map"] == pytest.approx((1 + 2 / 4) / 2)
+
+
+def test_scores_equal_pycocotools(data):
+    truth = COCO(data / "coco_eval" / "instances_val2014_100.json")
+    results = json.loads((data / "coco_eval" / "instances_val2014_fakebbox100_results.json").read_text())
+    reference = COCOeval(truth, truth.loadRes([dict(row) for row in results]), "bbox")
+    reference.evaluate(), reference.accumulate(), reference.summarize()
+    ids, by_image = sorted(truth.cats), defaultdict(list)
+    for row in results:
+        by_image[row["image_id"]].append(row)
+
+    def columns(rows, key):
+        boxes = np.array([row["bbox"] for row in rows]).reshape(-1, 4)
+        boxes[:, 2:] += boxes[:, :2]
+        return (
+            boxes,
+            np.array([ids.index(row["category_id"]) for row in rows], int),
+            np.array([row[key] for row in rows]),
+        )
+
+    observations = []
+    for image in sorted(truth.imgs):
+        boxes, classes, scores = columns(by_image[image], "score")
+        true_boxes, true_classes, crowd = columns(truth.imgToAnns[image], "iscrowd")
+        observations.append(
+            Observation(BoxCandidates(boxes, scores, classes), Boxes(true_boxes, true_classes, crowd > 0, (640, 640)))
+        )
+    ours = score_boxes(observations, [str(i) for i in ids]).metrics
+    assert [ours[name] for name in ("ap", "ap50", "ap75", "ar")] == pytest.approx(
+        reference.stats[[0, 1, 2, 8]], abs=1e-6
+    )
+    assert (round(ours["ap"], 3), round(ours["ap50"], 3)) == (0.505, 0.697)
+
+
+def test_pixel_and_class_scores_equal_scikit_learn():
+    random, task, classes = np.random.default_rng(0), Segmentation(), list("abc")
+    truth, said = random.integers(-1, 3, (2, 9, 9)), random.integers(0, 3, (2, 9, 9))
+    items = [SimpleNamespace(target=SimpleNamespace(read=mask.copy)) for mask in truth]
+    scores = task.score(
+        [task.observe(SimpleNamespace(mask=m, classes=classes), i) for m, i in zip(said, items, strict=True)], classes
+    )
+    truth, said = truth[truth >= 0], said[truth >= 0]
+    accuracy = metrics.accuracy_score(truth, said)
+    assert scores.metrics == pytest.approx(
+        {"miou": metrics.jaccard_score(truth, said, average="macro"), "pixel_accuracy": accuracy}
+    )
+    scores = Classification().score([(t, s, True) for t, s in zip(truth, said, strict=True)], classes)
+    assert scores.metrics == pytest.approx(
+        {"top1": accuracy, "top5": 1, "balanced": metrics.balanced_accuracy_score(truth, said)}
+    )
+    assert [[scores.confusion[t][s] for s in classes] for t in classes] == metrics.confusion_matrix(
+        truth, said
+    ).tolist()
+
+
+@given(st.integers(0, 2**32 - 1))
+def test_boundary_f_equals_one_from_distance_transforms(seed):
+    a, b = (ndimage.gaussian_filter(noise, 12) > 0 for noise in np.random.default_rng(seed).normal(size=(2, 200, 300)))
+    precision, recall = (
+        (ndimage.distance_transform_edt(~boundary(y))[boundary(x)] <= 3).mean() for x, y in ((a, b), (b, a))
+    )
+    assert boundary_f(a, b) == pytest.approx(2 * precision * recall / (precision + recall))
+
+
+def test_j_is_a_mean_over_clips_and_accuracy_has_its_baseline():
+    truth, half = np.arange(100).reshape(10, 10) < 20, np.arange(100).reshape(10, 10) < 10
+    found = score_clips([score_frame("long", truth, truth)] * 3 + [score_frame("short", half, truth)]).metrics
+    expected = {
+        "j": 0.75,
+        "accuracy": 0.975,
+        "accuracy_all_background": 0.8,
+        "precision": 1,
+        "recall": 7 / 8,
+        "f1": 14 / 15,
+        "iou": 7 / 8,
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
