@@ -58,7 +58,7 @@ def main(address: str) -> None:
         return partial(client.predict, MODEL, handle_file(path), {}, api_name="/predict")
 
     model(["one.jpg"] * 30), demo("small.jpg")()
-    jobs = {
+    jobs: dict[str, tuple[Callable[[], object] | None, ...]] = {
         "one 640x480 JPEG": (partial(model, "one.jpg"), command("predict", MODEL, "one.jpg"), demo("one.jpg")),
         "a 24-megapixel JPEG": (partial(model, "24mp.jpg"), command("predict", MODEL, "24mp.jpg"), demo("24mp.jpg")),
         "1,000 640x480 JPEGs": (partial(model, "many"), command("predict", MODEL, "many"), None),

@@ -37,7 +37,7 @@ def placed_scores(model: zoo.Model, items: Sequence[Item], place: tuple[int, int
         image, size = zoo.read_picture(item.path).image, item.target.size
         x, y = np.floor(on_picture(rays[front], camera, size)).astype(int).T + 1
         panorama = np.full((*front.shape, 3), 114, np.uint8)
-        framed = np.pad(image, ((1, 1), (1, 1), (0, 0)), constant_values=114)
+        framed = np.pad(np.asarray(image), ((1, 1), (1, 1), (0, 0)), constant_values=114)
         panorama[front] = framed[y.clip(0, size[1] + 1), x.clip(0, size[0] + 1)]
         for projection, seen in observations.items():
             result = model.viewed(projection=projection)(panorama, score_threshold=0.02)

@@ -56,7 +56,8 @@ def test_any_voc_corners_end_up_ordered_and_inside(tmp_path, corners):
 
 
 def test_voc_decimals_parts_zeros_and_difficult(tmp_path):
-    part = "<difficult>1</difficult><part><name>hand</name><bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>3</ymax></bndbox></part>"
+    part = "<difficult>1</difficult><part><name>hand</name>"
+    part += "<bndbox><xmin>1</xmin><ymin>1</ymin><xmax>3</xmax><ymax>3</ymax></bndbox></part>"
     dataset = one_voc(tmp_path, "\ufeff" + voc_xml([("猫", (-1, 4.5, 45.7, 200))], part))
     assert contents(dataset) == {("all", "x"): [("猫", (0, 4.5, np.float32(45.7), 64))]}
     assert dataset.splits["all"][0].target.ignored.tolist() == [True]

@@ -78,7 +78,8 @@ def test_each_failure_has_its_own_message(hub, model, monkeypatch):
 
 def test_a_plugin_can_name_a_repository_for_its_weights(hub, model, tmp_path):
     model.push("me/m")
-    source = "from zoo_core.registry import *\n@hookimpl\ndef zoo_models(): return [Entry('remote', 'On the Hub', weights='hf:me/m@main')]"
+    source = "from zoo_core.registry import *\n@hookimpl\n"
+    source += "def zoo_models(): return [Entry('remote', 'On the Hub', weights='hf:me/m@main')]"
     site, picture = (
         install(tmp_path / "site", "zoo-remote", "remote", "remote_plugin", source),
         put(tmp_path / "x.png", IMAGE),

@@ -43,6 +43,7 @@ def test_class_indices_are_kept(tmp_path, mask):
         ("classes.txt", "a 128 0 0\nb 0 128 0\nc 9 9 9\nvoid 0 0 0"),
         ("labelmap.txt", "# label:color_rgb:parts:actions\na:128,0,0::\nb:0,128,0::\nc:9,9,9::\nignore:0,0,0::"),
         ("class_dict.csv", "name,r,g,b\nVoid, 0, 0, 0\na, 128, 0, 0\nb,0,128,0\nc,9,9,9"),
+        ("class_dict.csv", '"B";"G";"R";"Name";"Note"\n0;0;128;"a";x\n0;128.0;0;b;\n;;;;\n9;9;9;c;\n0;0;0;void;'),
         ("label_colors.txt", "128 0 0\ta\n0 128 0\tb\n9 9 9\tc\n0 0 0\tVoid"),
     ],
 )

@@ -57,9 +57,10 @@ def test_nms_equals_torchvision(seed, count, limit):
     assert NMS(iou_threshold=limit, score_threshold=0)(found).boxes.tolist() == found.boxes[kept.numpy()].tolist()
 
 
-def test_default_soft_nms_leaves_no_doubled_box():
-    boxes = np.array([[0, 0, 100, 100], [0, 0, 100, 51.0]])
-    assert len(SoftNMS()(BoxCandidates(boxes, np.ones(2), np.zeros(2, int))).scores) == 1
+def test_suppressed_boxes_of_the_same_class_vote():
+    boxes = np.array([[0, 0, 100, 100], [0, 0, 100, 90], [0, 0, 100, 60], [0, 0, 100, 95.0]])
+    kept = NMS(vote_iou=0.7)(BoxCandidates(boxes, np.array([0.6, 0.3, 0.5, 0.05]), np.array([0, 0, 0, 1])))
+    np.testing.assert_allclose(kept.boxes, [[0, 0, 100, (100 * 0.36 + 90 * 0.09) / 0.45]])
 
 
 @given(seeds, st.tuples(*[st.integers(1, 12)] * 3), st.tuples(*[st.integers(1, 70)] * 2))

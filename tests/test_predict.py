@@ -26,7 +26,7 @@ def test_every_kind_of_source_gives_the_same_result(detector):
 
 def test_detections_slice_and_validate(detector):
     result = detector(PEOPLE[0], score_threshold=0.001)
-    assert len(result[result.scores > 0.3]) == len(detector(PEOPLE[0])) < len(result)
+    assert len(result[result.scores > 0.4]) == len(detector(PEOPLE[0])) < len(result)
     assert result[0].to_dict()["detections"] == result.to_dict()["detections"][:1]
     with pytest.raises(ValueError, match="must be"):
         type(result)(result.picture, result.classes, result.boxes, result.scores[:1], result.class_ids)

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -93,7 +94,8 @@ def test_one_picture_waits_for_no_conversion_and_later_ones_reuse_it(tmp_path, m
     assert model.executor.running.name == "torch" and not (tmp_path / "cache").exists()
     model([PHOTO] * 5)
     assert model.executor.running.name == "openvino"
-    code = "import sys, zoo_core as zoo; print(zoo.load('awf-yolov4')(zoo.sample_pictures()[1]).labels[0], 'torch' in sys.modules)"
+    code = "import sys, zoo_core as zoo\n"
+    code += "print(zoo.load('awf-yolov4')(zoo.sample_pictures()[1]).labels[0], 'torch' in sys.modules)"
     assert run_python("-c", code).stdout == "person False\n"
     (graph,) = (tmp_path / "cache").rglob("network.onnx")
     put(graph, b"damaged")
@@ -120,6 +122,19 @@ def test_a_network_that_traces_wrongly_runs_in_torch_and_says_so_once(monkeypatc
     with pytest.raises(zoo.ZooError, match="differs from the original"):
         zoo.export(model, tmp_path / "export")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("error", "taken"), [(0.001, True), (0.1, False)])
+def test_torch_takes_half_precision_only_if_its_outputs_hold(monkeypatch, error, taken):
+    runtime, clock = with_random_weights(tiny("classification")).executor.runtime(), [0.0]
+
+    def run(graph, inputs, wanted, half):
+        clock[0] += 1 if half else 2
+        return {"scores": np.ones(3) + half * error}
+
+    monkeypatch.setattr("zoo_core.models.torch_runtime.time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    runtime._run, runtime.on_trial = run, True
+    assert (runtime.run("network", {})["scores"][0] != 1) == taken
 
 
 WATCHED = """

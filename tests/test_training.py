@@ -14,6 +14,9 @@ import zoo_core as zoo
 from zoo_core.engine.training.cpu_gradients import speed_up_gradients
 from zoo_core.engine.training.learner import Learner
 from zoo_core.models.folding import fold_norms
+from zoo_core.engine.training.teacher import Teacher
+from zoo_core.engine.training.batches import Batch
+from zoo_core.tasks.sampling import Placement
 
 LEAST = {
     "detection": ("ap50", 0.6),
@@ -38,17 +41,13 @@ def test_each_task_learns_and_its_folder_is_a_model(task, tmp_path):
     assert scores[metric] >= least
     if task != "video-segmentation":
         assert zoo.evaluate(trained, data).metrics == pytest.approx(scores, abs=1e-3)
+    for layout in ("coco", "yolo") if task == "detection" else ():  # the same labels score the same
+        assert zoo.evaluate(trained, write_boxes(tmp_path / layout, layout)).metrics == pytest.approx(scores, abs=1e-3)
     rows = list(csv.DictReader((tmp_path / "run" / "metrics.csv").read_text().splitlines()))
     main = [float(row[key]) for row in rows if row[key := f"val_{trained.task.main_metric}"]]
     assert max(main) == pytest.approx(scores[trained.task.main_metric], abs=1e-4)
     assert Image.open(tmp_path / "run" / "curves.png").width > 500
     assert str(tmp_path) not in "".join((tmp_path / "run" / name).read_text() for name in ("README.md", "config.json"))
-
-
-def test_one_set_of_labels_scores_the_same_in_every_layout(tmp_path):
-    model = with_random_weights(tiny("detection"), ["red", "blue"])
-    scores = [zoo.evaluate(model, write_boxes(tmp_path / layout, layout)).metrics for layout in ("voc", "coco", "yolo")]
-    assert scores[0]["ap50"] > 0 and scores[0] == pytest.approx(scores[1]) == pytest.approx(scores[2])
 
 
 def test_classes_are_matched_by_name(tmp_path, capsys):
@@ -171,9 +170,11 @@ def test_negatives_are_counted_and_a_missing_val_is_made(cli, tmp_path, name):
 
 def test_a_teacher_is_imitated_while_early_stages_stay_frozen(tmp_path, online):
     online("timm/resnet18.a1_in1k")
-    data, name = write_classes(tmp_path / "set"), "timm:resnet18.a1_in1k"
-    model = tiny("classification", backbone=name, train__pretrained=True, size=64)
-    trained = zoo.train(model, data, tmp_path / "run", epochs=5, teacher=name).network.backbone.model
+    data, name = tmp_path / "set", "timm:resnet18.a1_in1k"
+    for n, path in enumerate(zoo.sample_pictures()):
+        put(data / "ab"[n % 2] / path.name, path.read_bytes())
+    model = tiny("classification", backbone=name, train__pretrained=True, size=96, train__zoom=[1])
+    trained = zoo.train(model, data, tmp_path / "run", epochs=15, teacher=name).network.backbone.model
     losses = [
         float(r["loss_teacher"])
         for r in csv.DictReader((tmp_path / "run" / "metrics.csv").read_text().splitlines())
@@ -186,19 +187,28 @@ def test_a_teacher_is_imitated_while_early_stages_stay_frozen(tmp_path, online):
     torch.testing.assert_close(trained.layer1.state_dict(), original.layer1.state_dict())
 
 
+def test_a_teachers_map_moves_with_its_picture():
+    teacher, ramp = Teacher.__new__(Teacher), (torch.arange(20) + 0.5) / 20
+    teacher.channels, teacher._map = 2, lambda path: torch.stack(torch.meshgrid(ramp, ramp, indexing="xy"), -1)
+    placement = Placement(None, (-32, 16), (128, 64), (0, 16, 64, 64), flipped=True)
+    (canvas,) = teacher.targets(Batch(torch.zeros(1, 64, 80, 3), {}, 1, [[placement]]))
+    assert not canvas[0].any() and not canvas[:, 4].any()
+    assert canvas[2, 1].tolist() == pytest.approx([1 - (24 + 32) / 128, (40 - 16) / 64])
+
+
 def test_folding_and_fast_gradients_change_no_gradient():
     torch.manual_seed(0)
     plain = tiny("classification", backbone="timm:mobilenetv3_small_100").network
     for norm in (module for module in plain.modules() if isinstance(module, torch.nn.BatchNorm2d)):
         norm.running_mean.normal_(0, 0.1), norm.running_var.uniform_(0.2, 0.6)
-    fast, images = copy.deepcopy(plain), torch.rand(2, 3, 64, 96) * 255
+    fast, images = copy.deepcopy(plain.double()), torch.rand(2, 3, 64, 96).double() * 255
     fold_norms(fast, list(fast.modules()))
     speed_up_gradients(fast)
     assert sum("forward" in vars(module) for module in fast.modules()) > 60
     for network in plain, fast:
         network(images).logits.square().sum().backward()
     for a, b in zip(plain.parameters(), fast.parameters(), strict=True):
-        torch.testing.assert_close(b.grad, a.grad, rtol=0, atol=2e-3 * a.grad.abs().max().item() + 1e-9)
+        torch.testing.assert_close(b.grad, a.grad, rtol=0, atol=1e-5 * a.grad.abs().max().item() + 1e-9)
 
 
 def test_two_processes_train_one_run(tmp_path):
@@ -218,7 +228,8 @@ def test_two_processes_train_one_run(tmp_path):
         "--device",
         "cpu",
     ]
-    launcher = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    launcher = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
+    launcher += " --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
     run_python(*launcher.split(), *words, cwd=tmp_path, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
     model = zoo.load(tmp_path / "run", runtime="torch")
     assert (tmp_path / "run" / "metrics.csv").read_text().splitlines()[-1].startswith("3,")

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -39,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if arguments is None:  # the process is ours: collecting among torch's modules is a fifth of a short command
         gc.set_threshold(50_000)
         atexit.register(gc.freeze)
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # class names that the terminal cannot show
     try:
         _app(next((word for word in words if not word.startswith("-")), ""))(words, prog_name="zoo")
     except ZooError as error:

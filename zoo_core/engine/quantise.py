@@ -19,6 +19,7 @@ from zoo_core.models.stream import Stream
 from zoo_core.tasks.dataset import Item
 
 _PICTURES, _MOST_BYTES = 64, 1 << 30
+_NARROW = 24  # channels
 
 
 class _Recorder(Runtime):
@@ -49,6 +50,13 @@ def _past_a_convolution(nodes: Iterable[Any], sources: str, results: str) -> set
     return reached
 
 
+def _narrow_convolutions(model: Any) -> set[str]:
+    """With few channels to average over, these lose the most in int8, and they are cheap in float."""
+    shapes = {tensor.name: tensor.dims for tensor in model.graph.initializer}
+    convolutions = [(node, shapes[node.input[1]]) for node in model.graph.node if node.op_type == "Conv" and node.input[1] in shapes]
+    return {node.name for node, (outputs, inputs, *_) in convolutions if outputs <= _NARROW or 1 < inputs <= _NARROW}
+
+
 def quantise(export: Model, folder: Path, items: Sequence[Item]) -> None:
     stop_telemetry()
     try:
@@ -67,6 +75,7 @@ def quantise(export: Model, folder: Path, items: Sequence[Item]) -> None:
         model = onnx.load(folder / f"{graph}.onnx")
         nodes = list(model.graph.node)
         between = _past_a_convolution(nodes, "input", "output") & _past_a_convolution(nodes[::-1], "output", "input")
+        between -= _narrow_convolutions(model)
         outside = nncf.IgnoredScope([node.name for node in nodes if node.name not in between], validate=False)
         with redirect_stdout(StringIO()):
             model = nncf.quantize(

@@ -131,4 +131,6 @@ class Executor:
                 from zoo_core.models.torch_runtime import TorchRuntime, pick_device
 
                 self.running = TorchRuntime(self.network, pick_device(self.device))
+            if worth_it and self.choice == "auto" and not self.published:
+                self.running.consider_half()
             return self.running

@@ -27,7 +27,7 @@ def _activate(norm: Any, x: Tensor) -> Tensor:
 
 def _probe(network: Network) -> Tensor:
     blank = network.blank(64 if network.backbone else 224)
-    images = torch.linspace(0, 255, blank.numel(), device=blank.device).view_as(blank)
+    images = torch.linspace(0, 255, blank.numel(), device=blank.device, dtype=blank.dtype).view_as(blank)
     outputs = network.run("network", {"images": images})
     if network.head.steps:
         outputs = vars(network(images))

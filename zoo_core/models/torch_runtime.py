@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import platform
+import time
 from collections.abc import Mapping
 from functools import cache
 
@@ -41,21 +42,47 @@ def channels_last(module: nn.Module) -> None:
             parameter.data = parameter.data.contiguous(memory_format=torch.channels_last)
 
 
+def native_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 class TorchRuntime(Runtime):
     name = "torch"
 
     def __init__(self, network: Network, device: torch.device, bfloat16: bool = False) -> None:
         keep_freed_memory()
         self.device, self.bfloat16, self.batch = device, bfloat16, 4 if device.type == "cpu" else 16
+        self.half_considered = self.on_trial = False
         self.network = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         channels_last(self.network)
         if network.head.exports:
             fold_norms(self.network, list(self.network.modules()))
 
+    def consider_half(self) -> None:
+        if not self.half_considered:
+            self.half_considered, self.on_trial = True, native_bfloat16(self.device)
+
+    def _half_holds(self, inputs: Mapping[str, np.ndarray]) -> bool:
+        """Whether bfloat16 is clearly faster on this input, and changes no output by more than 2% on average."""
+        outputs, seconds = {}, {}
+        for half in False, True, False, True:
+            started = time.perf_counter()
+            outputs[half] = self._run("network", inputs, frozenset(), half)
+            seconds[half] = time.perf_counter() - started
+        close = (np.abs(outputs[True][name] - full).mean() <= 0.02 * np.abs(full).mean() for name, full in outputs[False].items())
+        return seconds[True] < 0.85 * seconds[False] and all(close)
+
     def run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str] = frozenset()) -> Arrays:
+        if self.on_trial and graph == "network":
+            self.on_trial, self.bfloat16 = False, self._half_holds(inputs)
+        return self._run(graph, inputs, wanted, self.bfloat16)
+
+    def _run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str], half: bool) -> Arrays:
         tensors = {name: torch.tensor(array, device=self.device) for name, array in inputs.items()}
         if graph == "network":
             tensors["images"] = tensors["images"].permute(0, 3, 1, 2).float()
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=self.bfloat16):
+        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=half):
             outputs = self.network.run(graph, tensors, wanted)
         return {name: tensor.float().cpu().numpy() for name, tensor in outputs.items()}

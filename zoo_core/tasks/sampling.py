@@ -16,6 +16,8 @@ from zoo_core.tasks.dataset import Item
 from zoo_core.tasks.fitting import Fitting
 from zoo_core.tasks.settings import TrainSettings
 
+_LEAST_STRENGTH = 0.3
+
 
 @dataclass
 class BoundedCache:
@@ -88,9 +90,11 @@ class Sampler:
         """Samples in an epoch."""
         return len(self.items)
 
-    def begin_epoch(self, epoch: int) -> None:
-        """Augmentation grows with the epochs: a short run has not yet overfitted, and learns faster without."""
-        self.strength = min(1.0, 0.3 + 0.7 * epoch / self.settings.ramp) if self.settings.ramp else 1.0
+    def pace(self, epoch: int, progress: float) -> None:
+        """With a `ramp`, augmentation grows with the epochs, since a short run learns faster without it. It fades
+        again over the last 30% of the run, so that the network ends on pictures like those it will see."""
+        if self.settings.ramp:
+            self.strength = _LEAST_STRENGTH + (1 - _LEAST_STRENGTH) * min(1, epoch / self.settings.ramp, max(0, (0.9 - progress) / 0.2))
 
     def draw(self, index: int, random: np.random.Generator) -> tuple[Sample, list[Placement]]:
         raise NotImplementedError

@@ -1,11 +1,13 @@
 import itertools
 
+import numpy as np
 import pytest
 import torch
 from support import QUICK, overfit, put, scene, write_boxes
 
 import zoo_core as zoo
 from zoo_core.models.network import Network
+from zoo_core.parts.postprocessors.candidates import BoxCandidates
 from zoo_core.testing import conformance
 
 test_conformance = conformance("aodnet")
@@ -25,6 +27,12 @@ def test_conv5_moves_to_the_head_with_its_pretrained_weights(online):
 def test_the_plain_variant_keeps_every_stage_in_the_trunk():
     network = zoo.create("aodnet-lite", head__conv5="trunk").network
     assert network.backbone.specs[-1].stride == network.head.rpn.stride == 32
+
+
+@pytest.mark.parametrize("name", ["aodnet", "aodnet-r50"])
+def test_the_default_threshold_leaves_no_doubled_box(name):
+    boxes = np.array([[0, 0, 100, 100], [0, 0, 100, 51.0]])
+    assert len(zoo.load(name).postprocessor(BoxCandidates(boxes, np.ones(2), np.zeros(2, int))).scores) == 1
 
 
 def test_the_papers_settings():

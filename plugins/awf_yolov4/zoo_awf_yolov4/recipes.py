@@ -27,5 +27,7 @@ LITE = CSP53 | {
         {"name": "awf_yolov4/cross-stage-pan", "width": 32, "depth": 1, **_SLIM},
     ],
     "head": {"name": "awf_yolov4/yolo", "reach": [3.0], **_SLIM},
-    "train": {"epochs": 40, "batch": 4, "lr": 3e-3, "backbone_lr": 0.2, "zoom": [0.7, 1.3], "mix": 0.25, "ramp": 60},
+    "loss": {"name": "awf_yolov4/yolo", "box": "core/siou", "box_weight": 4},
+    "postprocessor": {"name": "core/nms", "vote_iou": 0.6},
+    "train": {"epochs": 40, "batch": 4, "lr": 3e-3, "backbone_lr": 0.25, "zoom": [0.7, 1.3], "mix": 0.25, "ramp": 60},
 }

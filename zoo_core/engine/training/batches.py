@@ -1,6 +1,7 @@
-"""Batches as a function of the seed and the step, so that a resumed run sees what an unbroken one would."""
+"""Batches as a function of the seed, the step and the progress, so that a resumed run sees what an unbroken one would."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -34,11 +35,12 @@ class Batches(Dataset[Batch]):
     def steps_per_epoch(self) -> float:
         return len(self.sampler) / (self.size * self.processes)
 
-    def __getitem__(self, step: int) -> Batch:
+    def __getitem__(self, moment: tuple[int, float]) -> Batch:
+        step, progress = moment
         first, samples, placements = (step * self.processes + self.rank) * self.size, [], []
         for position in range(first, first + self.size):
             epoch, offset = divmod(position, len(self.sampler))
-            self.sampler.begin_epoch(epoch)
+            self.sampler.pace(epoch, progress)
             random = np.random.default_rng([self.seed, 1, position])
             torch.default_generator.manual_seed(int(random.integers(2**62)))
             sample, placed = self.sampler.draw(int(_order(self.seed, epoch, len(self.sampler))[offset]), random)
@@ -51,8 +53,9 @@ class Batches(Dataset[Batch]):
         tensors = {name: torch.from_numpy(array) for name, array in targets.items()}
         return Batch(torch.from_numpy(images), tensors, len(samples[0].images), placements)
 
-    def starting_at(self, step: int, workers: int) -> Iterator[Batch]:
-        return iter(DataLoader(self, None, sampler=range(step, 2**62), num_workers=workers, collate_fn=_unchanged))
+    def starting_at(self, step: int, progress: Callable[[], float], workers: int) -> Iterator[Batch]:
+        moments = ((number, progress()) for number in itertools.count(step))
+        return iter(DataLoader(self, None, sampler=moments, num_workers=workers, collate_fn=_unchanged))
 
 
 def _unchanged(batch: Any) -> Any:

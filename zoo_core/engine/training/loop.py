@@ -153,7 +153,8 @@ class Run:
     def train(self) -> None:
         state, on_cpu = self.state, self.learner.accelerator.device.type == "cpu"
         workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // self.batches.processes)
-        batch_source = self.batches.starting_at(state.step, workers)
+        done = 0.0
+        batch_source = self.batches.starting_at(state.step, lambda: done, workers)
         loop_began = state.setup_seconds = state.setup_seconds or self.seconds
         validated = saved = self.seconds
         validated_step, logged, first_step = state.step, 0.0, state.step

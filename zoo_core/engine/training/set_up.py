@@ -21,7 +21,7 @@ from zoo_core.messages import ZooError, say
 from zoo_core.models.checkpoint import Config, Provenance
 from zoo_core.models.network import make_loss
 from zoo_core.models.recipe import complete, flatten
-from zoo_core.models.torch_runtime import keep_freed_memory, pick_device
+from zoo_core.models.torch_runtime import keep_freed_memory, native_bfloat16, pick_device
 from zoo_core.parts.contracts import Part, Tensors
 from zoo_core.tasks.fitting import Preprocess
 from zoo_core.tasks.sampling import Sampling
@@ -34,12 +34,6 @@ def _accelerator(device_name: str) -> Accelerator:
         os.environ["ACCELERATE_TORCH_DEVICE"] = str(device)
     unused = DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)
     return Accelerator(cpu=device.type == "cpu", kwargs_handlers=[unused])
-
-
-def _native_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
 def _resumed(request: Request, identity: dict[str, Any], state: RunState) -> RunState:
@@ -74,7 +68,7 @@ def set_up(
         targets = sampler.targets_at_input_size()
         for part in (module for module in (*network.modules(), *loss.modules()) if isinstance(module, Part)):
             part.prepare(targets)
-    native = _native_bfloat16(accelerator.device)
+    native = native_bfloat16(accelerator.device)
     teacher = Teacher(request.teacher, sampler, accelerator.device, native) if request.teacher else None
     specs = network.backbone.specs if network.backbone else []
     imitation = Imitation(specs, teacher.channels, settings.teacher_weight) if teacher else None

@@ -12,11 +12,12 @@ Overlap = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 
 def box_iou(box: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """Of one box [4] with others [4, N]: a row per coordinate is the faster layout."""
-    sides = np.minimum(others[2:4], box[2:4, None]) - np.maximum(others[:2], box[:2, None])
+    """Of one box [4] with others [4, N], or of [4, K, 1] with [4, 1, N]: a row per coordinate is the faster layout."""
+    box = box[:, None] if box.ndim == 1 else box
+    sides = np.minimum(others[2:4], box[2:4]) - np.maximum(others[:2], box[:2])
     np.maximum(sides, 0, out=sides)
-    shared, sizes = sides[0] * sides[1], others[2:4] - others[:2]
-    return shared / (sizes[0] * sizes[1] - shared + ((box[2] - box[0]) * (box[3] - box[1]) + 1e-12))
+    shared, sizes, own = sides[0] * sides[1], others[2:4] - others[:2], box[2:4] - box[:2]
+    return shared / (sizes[0] * sizes[1] - shared + (own[0] * own[1] + 1e-12))
 
 
 @dataclass

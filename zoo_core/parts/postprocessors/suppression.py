@@ -11,6 +11,7 @@ from zoo_core.parts.postprocessors.candidates import BoxCandidates, Overlap, box
 from zoo_core.registry.options import Fraction, Range
 
 Count = Annotated[int, Range(1, 100_000)]
+_LEAST_VOTER = 0.1
 
 
 def suppress(
@@ -62,12 +63,34 @@ class Threshold(Postprocessor):
         return candidates[np.argsort(-candidates.scores, kind="stable")[:most]]
 
 
+def vote(kept: np.ndarray, class_ids: np.ndarray, voters: BoxCandidates, least_iou: float) -> np.ndarray:
+    """Each box as the mean of the voters of its class that overlap it enough (Gidaris and Komodakis, 2015)."""
+    agree = (box_iou(kept.T[..., None], voters.boxes.T[:, None]) > least_iou) & (class_ids[:, None] == voters.class_ids)
+    weights = agree * voters.scores**2
+    total = weights.sum(1, keepdims=True)
+    return np.divide(weights @ voters.boxes, total, out=kept.copy(), where=total > 0)
+
+
 class NMS(Threshold):
+    """With `vote_iou` below 1, the boxes that a detection suppresses refine it. Merged views are not refined."""
+
     def __init__(
-        self, *, score_threshold: Fraction = 0.3, iou_threshold: Fraction = 0.5, max_detections: Count = 300
+        self,
+        *,
+        score_threshold: Fraction = 0.4,
+        iou_threshold: Fraction = 0.5,
+        vote_iou: Fraction = 1.0,
+        max_detections: Count = 300,
     ) -> None:
         super().__init__(score_threshold=score_threshold, max_detections=max_detections)
-        self.iou_threshold = iou_threshold
+        self.iou_threshold, self.vote_iou = iou_threshold, vote_iou
+
+    def __call__(self, candidates: BoxCandidates) -> BoxCandidates:
+        kept = super().__call__(candidates)
+        if self.vote_iou < 1 and candidates.views == 1:
+            voters = candidates[candidates.scores > _LEAST_VOTER]
+            kept.boxes = vote(kept.boxes, kept.class_ids, voters, self.vote_iou)
+        return kept
 
     def decay(self, overlap: np.ndarray) -> np.ndarray:
         return overlap <= self.iou_threshold
@@ -79,12 +102,12 @@ class NMS(Threshold):
 
 
 class SoftNMS(NMS):
-    """With the defaults, a box that overlaps a better one by half or more falls below the threshold."""
+    """Lowers the scores of overlapping boxes, where NMS removes them."""
 
     def __init__(
         self,
         *,
-        score_threshold: Fraction = 0.5,
+        score_threshold: Fraction = 0.4,
         method: Literal["linear", "gaussian"] = "linear",
         iou_threshold: Fraction = 0.3,
         sigma: Annotated[float, Range(0.01, 2)] = 0.5,

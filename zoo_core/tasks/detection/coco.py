@@ -18,8 +18,9 @@ def _classes(document: dict[str, Any]) -> dict[str, str]:
     used = {str(annotation["category_id"]) for annotation in document["annotations"]}
     parents = {c.get("supercategory") for c in document["categories"] if c.get("supercategory") != c["name"]}
     categories = sorted(document["categories"], key=lambda category: int(category["id"]))
-    return {
-        str(c["id"]): str(c["name"]).strip() for c in categories if str(c["id"]) in used or c["name"] not in parents
+    if not all(str(category["name"] if category["name"] is not None else "").strip() for category in categories):
+        raise ValueError("a category has no name")
+    return {str(c["id"]): str(c["name"]).strip() for c in categories if str(c["id"]) in used or c["name"] not in parents
     }
 
 

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from zoo_core.tasks.detection.labels import Boxes
 _EDGE = 0.015  # of a view: a box this near its border is taken to be cut by it
 _LEAST_SCORE, _PER_VIEW = 0.02, 400
 _SLACK = 0.05  # of a box: how far a cut piece of the same object may stick out of it
+_NEVER_WHOLE = 0.75  # times the score of what no view has seen whole
 _JOINABLE = 0.25  # the least score of a piece that may enlarge another
 
 
@@ -24,6 +25,7 @@ class _View:
     rank: np.ndarray  # [N] which of two sightings stays
     dropped: np.ndarray
     extent: np.ndarray  # [N, 4] in each box's own frame; it grows as pieces join
+    is_camera: bool = False
 
 
 def patch_iou(patch: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -52,7 +54,8 @@ def _camera_view(cameras: Cameras, index: int, found: BoxCandidates) -> _View:
     seen = np.stack(sphere.angles(rays @ sphere.axes(centres[:, 0], centres[:, 1]).transpose(0, 2, 1)), -1)
     found.boxes = sphere.from_own_view(centres, np.concatenate([seen.min(1), seen.max(1)], 1)).astype(np.float32)
     centrality = (sphere.direction(found.boxes[:, 0], found.boxes[:, 1]) @ cameras.axes[index, 2]) ** 2
-    return _view(found, cut, centrality, np.concatenate([-found.boxes[:, 2:], found.boxes[:, 2:]], 1) / 2)
+    view = _view(found, cut, centrality, np.concatenate([-found.boxes[:, 2:], found.boxes[:, 2:]], 1) / 2)
+    return replace(view, is_camera=True)
 
 
 def _neighbours(layout: Layout) -> Iterator[tuple[int, int]]:
@@ -79,16 +82,20 @@ def _meet(
     margin = (frames[:, 2:] - frames[:, :2]) * _SLACK
     theirs, around = seen_from(own.found.boxes, other.found.boxes), frames + np.concatenate([-margin, margin], 1)
     nearby = _shared(around[:, None], theirs)
-    a, b = np.nonzero((nearby > 0) & (own.rank[:, None] > other.rank))
+    a, b = np.nonzero(nearby > 0)
     theirs = np.broadcast_to(theirs, (*nearby.shape, 4))[a, b]
     shared = _shared(frames[a], theirs)
     our_area, their_area = ((boxes[:, 2:] - boxes[:, :2]).prod(1) for boxes in (frames[a], theirs))
     alike = own.found.class_ids[a] == other.found.class_ids[b]
-    same = shared > 0.5 * (our_area + their_area - shared)
-    inside = other.cut[b] & (nearby[a, b] > 0.7 * their_area)
-    pieces = own.cut[a] & other.cut[b] & (shared > 0.3 * np.minimum(our_area, their_area))
-    pieces &= alike & (other.found.scores[b] > np.maximum(_JOINABLE, 0.6 * own.found.scores[a]))
-    other.dropped[b[(alike & same) | inside | pieces]] = True
+    same, outranks = alike & (shared > 0.5 * (our_area + their_area - shared)), own.rank[a] > other.rank[b]
+    confirmed = np.zeros(len(other.rank), bool)
+    confirmed[b[same & (own.found.scores[a] > 0.7 * other.found.scores[b])]] = True
+    # A view that sees only part of an object may take a head for a person, where the view that sees it whole does not.
+    limb = own.is_camera & alike & ~own.cut[a] & ~confirmed[b] & (their_area > 0.05 * our_area)
+    inside = (other.cut[b] | limb) & (nearby[a, b] > 0.7 * their_area)
+    pieces = outranks & alike & own.cut[a] & other.cut[b] & (shared > 0.3 * np.minimum(our_area, their_area))
+    pieces &= other.found.scores[b] > np.maximum(_JOINABLE, 0.6 * own.found.scores[a])
+    other.dropped[b[outranks & (same | inside | pieces)]] = True
     np.minimum.at(own.extent[:, :2], a[pieces], theirs[pieces, :2])
     np.maximum.at(own.extent[:, 2:], a[pieces], theirs[pieces, 2:])
 
@@ -109,7 +116,7 @@ def merge_boxes(layout: Layout, sightings: Sequence[BoxCandidates]) -> BoxCandid
     boxes = [sphere.from_own_view(view.found.boxes, view.extent) if on_sphere else view.extent for view in views]
     merged = BoxCandidates(
         np.concatenate(boxes).astype(np.float32),
-        np.concatenate([view.found.scores for view in views]),
+        np.concatenate([view.found.scores * np.where(view.cut, _NEVER_WHOLE, 1) for view in views], dtype=np.float32),
         np.concatenate([view.found.class_ids for view in views]),
         patch_iou if on_sphere else box_iou,
         len(views),

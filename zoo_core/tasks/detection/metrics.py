@@ -53,7 +53,7 @@ def _voc_matches(found: BoxCandidates, truth: Boxes) -> np.ndarray:
     """For each detection: 1 for a hit, 0 for a false alarm, -1 if it matches an ignored box."""
     outcome = np.zeros(len(found.scores), np.int8)
     if len(truth.boxes) and len(outcome):
-        overlap = np.stack([box_iou(box, found.boxes.T) for box in truth.boxes], 1)
+        overlap = box_iou(found.boxes.T[..., None], truth.boxes.T[:, None])
         overlap *= found.class_ids[:, None] == truth.class_ids
         order = np.argsort(-found.scores, kind="stable")
         order = order[overlap.max(1)[order] >= 0.5]

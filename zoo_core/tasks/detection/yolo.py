@@ -42,7 +42,7 @@ def read_rows(path: Path, classes: list[str]) -> list[Row]:
 def _names(file: Path, names: Any) -> list[str]:
     if isinstance(names, dict) and set(names) == set(map(str, range(len(names)))):
         names = [names[str(index)] for index in range(len(names))]
-    if not isinstance(names, list) or not names or not all(isinstance(name, str) for name in names):
+    if not isinstance(names, list) or not names or not all(isinstance(name, str) and name.strip() for name in names):
         raise ZooError(f"{file}: `names` must be a list of class names, or a map from 0, 1, 2... to them.")
     return [name.strip() for name in names]
 
