@@ -139,10 +139,8 @@ def full_detector() -> Iterator[Row]:
 
     sys.path.append(str(ROOT / "tests"))
     text, weights = runpy.run_path(str(ROOT / "plugins/awf_yolov4/tests/test_darknet_import.py"))["yolov4"]()
-    peer, image = (
-        cv2.dnn.readNetFromDarknet(np.frombuffer(text.encode(), np.uint8), np.frombuffer(weights, np.uint8)),
-        photo(416, 416),
-    )
+    peer = cv2.dnn.readNetFromDarknet(np.frombuffer(text.encode(), np.uint8), np.frombuffer(weights, np.uint8))
+    image = photo(416, 416)
 
     def opencv() -> object:
         peer.setInput(cv2.dnn.blobFromImage(np.asarray(image), 1 / 255))

@@ -26,10 +26,8 @@ def scene(seed, size=(96, 64)):
     image = Image.fromarray(random.integers(100, 140, (size[1], size[0], 3), dtype=np.uint8))
     objects = []
     for half, name in enumerate(random.permutation(list(COLOURS))):
-        width, height = (
-            int(random.integers(size[0] // 5, size[0] * 2 // 5)),
-            int(random.integers(size[1] // 3, size[1] * 2 // 3)),
-        )
+        width = int(random.integers(size[0] // 5, size[0] * 2 // 5))
+        height = int(random.integers(size[1] // 3, size[1] * 2 // 3))
         x, y = half * size[0] // 2 + int(random.integers(size[0] // 2 - width)), int(random.integers(size[1] - height))
         ImageDraw.Draw(image).rectangle((x, y, x + width - 1, y + height - 1), COLOURS[name])
         objects.append((str(name), (x, y, x + width, y + height)))

@@ -80,9 +80,7 @@ def test_a_plugin_can_name_a_repository_for_its_weights(hub, model, tmp_path):
     model.push("me/m")
     source = "from zoo_core.registry import *\n@hookimpl\n"
     source += "def zoo_models(): return [Entry('remote', 'On the Hub', weights='hf:me/m@main')]"
-    site, picture = (
-        install(tmp_path / "site", "zoo-remote", "remote", "remote_plugin", source),
-        put(tmp_path / "x.png", IMAGE),
-    )
+    site = install(tmp_path / "site", "zoo-remote", "remote", "remote_plugin", source)
+    picture = put(tmp_path / "x.png", IMAGE)
     line = json.loads(run_python("-m", "zoo_core", "predict", "remote", picture, "--json", PYTHONPATH=site).stdout)
     assert [row["label"] for row in line["labels"]] == model(IMAGE).labels

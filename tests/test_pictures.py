@@ -70,6 +70,12 @@ def test_arrays_and_tensors():
         read_picture(array.astype(float))
 
 
+@pytest.mark.parametrize("size", [(416, 320), (200, 161), (900, 777)])
+def test_resizing_in_two_halves_equals_pillows(size):
+    image = PHOTO.resize((640, 481), Image.NEAREST)
+    assert distance(read_picture(image).resized(size), image.resize(size, Image.BILINEAR)) < 0.01
+
+
 def test_a_large_jpeg_is_reduced_while_decoding_and_looks_the_same(tmp_path):
     path = put(tmp_path / "x.jpg", ImageOps.scale(PHOTO, 20))
     reduced, whole = read_picture(path, needed=96), read_picture(path)

@@ -22,6 +22,7 @@ def test_every_kind_of_source_gives_the_same_result(detector):
     assert first.labels[0] == "person" and first.boxes.shape == (len(first), 4)
     for result in detector([str(PEOPLE[0]), image, np.asarray(image)]):
         np.testing.assert_allclose(result.boxes, first.boxes, atol=0.01)
+        assert np.abs(np.asarray(result.draw(), float) - np.asarray(first.draw())).mean() < 0.1
 
 
 def test_detections_slice_and_validate(detector):

@@ -101,10 +101,8 @@ def test_timm_classifiers_give_timms_own_top_five(online):
     import timm
 
     online("timm/resnet18.a1_in1k")
-    reference, model = (
-        timm.create_model("resnet18.a1_in1k", pretrained=True).eval(),
-        zoo.load("timm:resnet18.a1_in1k", runtime="torch"),
-    )
+    reference = timm.create_model("resnet18.a1_in1k", pretrained=True).eval()
+    model = zoo.load("timm:resnet18.a1_in1k", runtime="torch")
     transform = timm.data.create_transform(**timm.data.resolve_model_data_config(reference))
     for path in zoo.sample_pictures():
         expected = reference(transform(zoo.read_picture(path).image)[None]).softmax(1)[0].topk(5)

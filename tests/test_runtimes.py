@@ -38,11 +38,9 @@ def assert_alike(ours, theirs, loose):
 @pytest.mark.parametrize("name", MODELS)
 def test_an_export_is_a_model_that_gives_the_same_results(exports, name):
     frames = [Image.fromarray(np.roll(PHOTO, 4 * n, 1)) for n in range(3)]
-    expected, default, exact = (
-        list(zoo.load(name, runtime="torch").stream(frames)),
-        zoo.load(exports(name)),
-        zoo.load(exports(name)),
-    )
+    expected = list(zoo.load(name, runtime="torch").stream(frames))
+    default = zoo.load(exports(name))
+    exact = zoo.load(exports(name))
     exact.executor.running = GraphRuntime(exports(name), exact.executor.signature, exact=True)
     for model in default, exact:
         for ours, theirs in zip(model.stream(frames), expected, strict=True):

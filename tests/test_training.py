@@ -11,11 +11,11 @@ from PIL import Image
 from support import QUICK, ROOT, WRITERS, put, run_python, scene, tiny, with_random_weights, write_boxes, write_classes
 
 import zoo_core as zoo
+from zoo_core.engine.training.batches import Batch
 from zoo_core.engine.training.cpu_gradients import speed_up_gradients
 from zoo_core.engine.training.learner import Learner
-from zoo_core.models.folding import fold_norms
 from zoo_core.engine.training.teacher import Teacher
-from zoo_core.engine.training.batches import Batch
+from zoo_core.models.folding import fold_norms
 from zoo_core.tasks.sampling import Placement
 
 LEAST = {

@@ -105,20 +105,16 @@ def tiled():
 
 
 def test_turning_a_panorama_turns_the_mask(data):
-    model, pixels = (
-        zoo.load("classroom-seg", size=256, projection="equirect"),
-        np.asarray(Image.open(data / "media/panorama/outdoor.jpg").resize(SIZE)),
-    )
+    model = zoo.load("classroom-seg", size=256, projection="equirect")
+    pixels = np.asarray(Image.open(data / "media/panorama/outdoor.jpg").resize(SIZE))
     mask = model(pixels).mask
     for shift, least in (256, 0.98), (70, 0.85):
         assert (np.roll(mask, shift, 1) == model(np.roll(pixels, shift, 1)).mask).mean() > least
 
 
 def test_labels_of_views_cover_the_object():
-    picture, target = (
-        disc(22, 5, 10),
-        Boxes(np.array([[546, 213, 603, 270.0]]), np.zeros(1, int), np.zeros(1, bool), SIZE),
-    )
+    picture = disc(22, 5, 10)
+    target = Boxes(np.array([[546, 213, 603, 270.0]]), np.zeros(1, int), np.zeros(1, bool), SIZE)
     for layout in Cameras(SIZE, 128), Tiles(SIZE, 300):
         pairs = [
             (v, t)

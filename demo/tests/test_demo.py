@@ -204,11 +204,9 @@ def crowd(demo, folder, seconds):
     photo, used = Image.open(PHOTO).convert("RGB"), []
 
     def visit(n):
-        client, threshold, image = (
-            Client(demo.address, verbose=False),
-            (0.02, 0.3, 1)[n % 3],
-            photo.resize((300 + 20 * n, 300)),
-        )
+        client = Client(demo.address, verbose=False)
+        threshold = (0.02, 0.3, 1)[n % 3]
+        image = photo.resize((300 + 20 * n, 300))
         picture = put(folder / f"{n}.png", image)
         clip = write_clip(folder / f"{n}.mp4", [Image.fromarray(np.roll(image, 5 * k + 9 * n, 1)) for k in range(3)])
         shares = [frame.summary() for frame in zoo.load("densenet3d").stream(clip)]

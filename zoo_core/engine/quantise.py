@@ -53,7 +53,9 @@ def _past_a_convolution(nodes: Iterable[Any], sources: str, results: str) -> set
 def _narrow_convolutions(model: Any) -> set[str]:
     """With few channels to average over, these lose the most in int8, and they are cheap in float."""
     shapes = {tensor.name: tensor.dims for tensor in model.graph.initializer}
-    convolutions = [(node, shapes[node.input[1]]) for node in model.graph.node if node.op_type == "Conv" and node.input[1] in shapes]
+    convolutions = [
+        (node, shapes[node.input[1]]) for node in model.graph.node if node.op_type == "Conv" and node.input[1] in shapes
+    ]
     return {node.name for node, (outputs, inputs, *_) in convolutions if outputs <= _NARROW or 1 < inputs <= _NARROW}
 
 

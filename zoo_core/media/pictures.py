@@ -4,8 +4,9 @@ import io
 import os
 import warnings
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,15 @@ from zoo_core.messages import ZooError
 Size = tuple[int, int]  # width, height
 Box = tuple[int, int, int, int]  # x0, y0, x1, y1
 FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "TIFF", "BMP", "GIF", "PPM")
+_WORTH_TWO_THREADS = 160  # the short side of a resize
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # `check_size` is the limit
+
+
+@cache
+def _helper(process: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child does not inherit the threads."""
+    return ThreadPoolExecutor(2)
 
 
 class Picture:
@@ -49,15 +57,25 @@ class Picture:
         return self.image
 
     def resized(self, size: Size, resample: int = Image.Resampling.BILINEAR) -> Image.Image:
-        return self.at_least((2 * size[0], 2 * size[1])).resize(size, resample, reducing_gap=2)
+        image = self.at_least((2 * size[0], 2 * size[1]))
+        if image.width >= 4 * size[0] or image.height >= 4 * size[1]:
+            return image.resize(size, resample, reducing_gap=2)
+        if image.size == size or min(size) < _WORTH_TWO_THREADS:
+            return image.resize(size, resample)
+        rows, split = size[1] // 2, image.height * (size[1] // 2) / size[1]  # the halves equal one whole resize
+        upper = _helper(os.getpid()).submit(image.resize, (size[0], rows), resample, (0, 0, image.width, split))
+        whole = Image.new("RGB", size, None)
+        whole.paste(image.resize((size[0], size[1] - rows), resample, (0, split, *image.size)), (0, rows))
+        whole.paste(upper.result())
+        return whole
 
 
-class LargeJpeg(Picture):
-    """Keeps the file's bytes, and lets the decoder skip detail that the network will not see."""
+class EncodedPicture(Picture):
+    """Keeps the file's bytes. With `needed`, a JPEG's decoder skips the detail beyond that long side."""
 
-    def __init__(self, data: bytes, size: Size, source: str, needed: int) -> None:
+    def __init__(self, data: bytes, size: Size, source: str, needed: int | None = None) -> None:
         self.size, self.source, self._data = size, source, data
-        self._reduced = self._decode(needed / max(size))
+        self._reduced = self._decode(needed / max(size)) if needed else None
 
     def _decode(self, scale: float) -> Image.Image:
         with opened(io.BytesIO(self._data), self.source) as image:
@@ -66,7 +84,7 @@ class LargeJpeg(Picture):
             return as_rgb(image)
 
     def at_least(self, size: Size) -> Image.Image:
-        if size[0] <= self._reduced.width or size[1] <= self._reduced.height:
+        if self._reduced and (size[0] <= self._reduced.width or size[1] <= self._reduced.height):
             return self._reduced
         scale = max(size[0] / self.size[0], size[1] / self.size[1])
         return self._decode(scale) if scale <= 0.5 else self.image
@@ -74,6 +92,15 @@ class LargeJpeg(Picture):
     @cached_property
     def image(self) -> Image.Image:
         return self._decode(1)
+
+
+def compacted(picture: Picture) -> Picture:
+    """A picture from a file as that file's bytes, so that a long list of results takes little memory."""
+    if picture.source is None or picture.frame is not None:
+        return picture
+    compact = EncodedPicture(Path(picture.source).read_bytes(), picture.size, picture.source)
+    compact.sphere = picture.sphere
+    return compact
 
 
 def check_size(size: Size, name: object, limit: int = MAX_PIXELS) -> None:
@@ -157,7 +184,7 @@ def read_picture(source: Any, needed: int | None = None, most_pixels: int = MAX_
         with opened(path) as image:
             check_size(image.size, path, most_pixels)
             if needed and image.format in ("JPEG", "MPO") and max(image.size) >= 4 * needed:
-                picture: Picture = LargeJpeg(path.read_bytes(), upright_size(image), str(source), 2 * needed)
+                picture: Picture = EncodedPicture(path.read_bytes(), upright_size(image), str(source), 2 * needed)
             else:
                 ImageOps.exif_transpose(image, in_place=True)
                 picture = Picture(as_rgb(image), str(source))

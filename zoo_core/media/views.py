@@ -69,10 +69,8 @@ class Tiles:
         x0, y0, x1, y1 = self.windows[0]
         scale = np.array([maps[0].shape[1] / (x1 - x0), maps[0].shape[0] / (y1 - y0)])
         width, height = np.maximum(1, (scale * self.size).round().astype(int))
-        total, weights = (
-            np.zeros((height, width, maps[0].shape[2]), np.float32),
-            np.zeros((height, width, 1), np.float32),
-        )
+        total = np.zeros((height, width, maps[0].shape[2]), np.float32)
+        weights = np.zeros((height, width, 1), np.float32)
         for values, window in zip(maps, self.windows, strict=True):
             left, top, right, bottom = np.array(window) * np.tile((width, height), 2) / (self.size * 2)
             columns, rows = np.arange(round(left), round(right)), np.arange(round(top), round(bottom))

@@ -14,6 +14,7 @@ from zoo_core.messages import ZooError
 from zoo_core.models.runtime import Arrays, Runtime, Signature
 
 _USES_BEFORE_FIXING, _MOST_FIXED = 24, 4
+_EXACT = {"INFERENCE_PRECISION_HINT": "f32"}
 
 
 def stop_telemetry() -> None:
@@ -47,7 +48,7 @@ class GraphRuntime(Runtime):
     name = "openvino"
 
     def __init__(self, folder: Path, signature: Signature, exact: bool = False) -> None:
-        self.signature, self.settings = signature, {"INFERENCE_PRECISION_HINT": "f32"} if exact else {}
+        self.signature, self.settings = signature, _EXACT if exact else {}
         self.requests: dict[tuple[Any, ...], Any] = {}
         self.uses, self.fixed = Counter[tuple[int, ...]](), set[tuple[int, ...]]()
         self.lock = threading.Lock()
@@ -77,7 +78,11 @@ class GraphRuntime(Runtime):
             steps.input("images").tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
             steps.input("images").model().set_layout(ov.Layout("NCHW"))
             model = steps.build()
-        return _core().compile_model(model, "CPU", self.settings).create_infer_request(), names
+        try:
+            compiled = _core().compile_model(model, "CPU", self.settings)
+        except RuntimeError:  # some layers, such as float ones between int8 ones, have no 16-bit kernel
+            compiled = _core().compile_model(model, "CPU", _EXACT)
+        return compiled.create_infer_request(), names
 
     def _fixed_shape(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
         """A shape that keeps coming gets a graph of its own, which is faster but takes a moment to compile."""

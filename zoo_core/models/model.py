@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from zoo_core.media.files import PICTURE_SUFFIXES, VIDEO_SUFFIXES, walk
-from zoo_core.media.pictures import Box, Picture, read_picture
+from zoo_core.media.pictures import Box, Picture, compacted, read_picture
 from zoo_core.media.pipeline import ahead
 from zoo_core.media.views import Layout
 from zoo_core.messages import ZooError, suggest
@@ -142,7 +142,8 @@ class Model:
         if not isinstance(source, list | tuple) and getattr(source, "ndim", 0) != 4:
             return self.finish(self.candidates(source, outputs), **options)
         self.executor.runtime(len(source))
-        return [self.finish(found, **options) for found in self.candidates_of(source, outputs)]
+        found = self.candidates_of(source, outputs)
+        return [self.finish(replace(each, picture=compacted(each.picture)), **options) for each in found]
 
     def stream(self, source: Any, outputs: Sequence[str] = (), **options: Any) -> Iterator[Result]:
         """A result for each frame of a video file, a folder of frames, or any iterable of pictures."""
@@ -203,7 +204,8 @@ class Model:
                     yield self._run_views(batch[0].picture, batch[0].layout, outputs, stream)
                     continue
                 state = stream.states.setdefault(next(position), {}) if stream else {}
-                arrays = self._infer(np.stack([item.image for item in batch if item.image is not None]), outputs, state)
+                images = [item.image for item in batch if item.image is not None]
+                arrays = self._infer(images[0][None] if len(images) == 1 else np.stack(images), outputs, state)
                 for index, item in enumerate(batch):
                     found = self.task.candidates(
                         {name: array[index] for name, array in arrays.items()}, item.picture.size

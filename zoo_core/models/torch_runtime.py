@@ -71,7 +71,10 @@ class TorchRuntime(Runtime):
             started = time.perf_counter()
             outputs[half] = self._run("network", inputs, frozenset(), half)
             seconds[half] = time.perf_counter() - started
-        close = (np.abs(outputs[True][name] - full).mean() <= 0.02 * np.abs(full).mean() for name, full in outputs[False].items())
+        close = (
+            np.abs(outputs[True][name] - full).mean() <= 0.02 * np.abs(full).mean()
+            for name, full in outputs[False].items()
+        )
         return seconds[True] < 0.85 * seconds[False] and all(close)
 
     def run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str] = frozenset()) -> Arrays:

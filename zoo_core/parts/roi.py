@@ -1,5 +1,6 @@
 """Fixed-size crops of feature maps. Regions are [B, R, 4] corners in cells; crops are [B * R, C, size, size]."""
 
+from functools import reduce
 from typing import Literal
 
 import torch
@@ -19,18 +20,18 @@ def _weights(start: Tensor, end: Tensor, cells: Tensor, points: int) -> Tensor:
 def roi_align(maps: Tensor, regions: Tensor, size: int, samples: int = 2, maximum: bool = False) -> Tensor:
     """The average or maximum of samples x samples bilinear samples in each bin.
 
-    Bilinear sampling is separable, so all regions are gathered by two batched matrix products.
+    Bilinear sampling is separable, so one sample of every bin of every region is two batched matrix products.
     """
     ones = torch.ones_like(maps[0, 0], dtype=regions.dtype)
     rows = _weights(regions[..., 1], regions[..., 3], ones[:, 0].cumsum(0) - 1, size * samples)
     columns = _weights(regions[..., 0], regions[..., 2], ones[0].cumsum(0) - 1, size * samples)
-    if not maximum:
-        rows, columns = (w.reshape(w.shape[0], w.shape[1], size, samples, -1).mean(3) for w in (rows, columns))
-    points, channels = size * samples if maximum else size, maps.shape[1]
-    strips = rows.flatten(1, 2).to(maps.dtype) @ maps.permute(0, 2, 3, 1).flatten(2)  # [B, R * points, W * C]
-    strips = strips.reshape(-1, points, maps.shape[3], channels)
-    crops = (columns.flatten(0, 1)[:, None].to(maps.dtype) @ strips).permute(0, 3, 1, 2)
-    return torch.nn.functional.max_pool2d(crops, samples) if maximum else crops
+    rows, columns = (w.reshape(w.shape[0], w.shape[1], size, samples, -1) for w in (rows, columns))
+    table, samplings = maps.permute(0, 2, 3, 1).flatten(2), []  # [B, H, W * C]
+    for down in rows.unbind(3) if maximum else [rows.mean(3)]:
+        strips = (down.flatten(1, 2).to(maps.dtype) @ table).reshape(-1, size, maps.shape[3], maps.shape[1])
+        for across in columns.unbind(3) if maximum else [columns.mean(3)]:
+            samplings.append(across.flatten(0, 1)[:, None].to(maps.dtype) @ strips)  # [B * R, size, size, C]
+    return reduce(torch.maximum, samplings).permute(0, 3, 1, 2)
 
 
 def roi_pool(maps: Tensor, regions: Tensor, size: int) -> Tensor:

@@ -94,7 +94,9 @@ class Sampler:
         """With a `ramp`, augmentation grows with the epochs, since a short run learns faster without it. It fades
         again over the last 30% of the run, so that the network ends on pictures like those it will see."""
         if self.settings.ramp:
-            self.strength = _LEAST_STRENGTH + (1 - _LEAST_STRENGTH) * min(1, epoch / self.settings.ramp, max(0, (0.9 - progress) / 0.2))
+            self.strength = _LEAST_STRENGTH + (1 - _LEAST_STRENGTH) * min(
+                1, epoch / self.settings.ramp, max(0, (0.9 - progress) / 0.2)
+            )
 
     def draw(self, index: int, random: np.random.Generator) -> tuple[Sample, list[Placement]]:
         raise NotImplementedError

@@ -15,10 +15,8 @@ test_conformance = conformance("aodnet")
 
 def test_conv5_moves_to_the_head_with_its_pretrained_weights(online):
     online("timm/resnet50.a1_in1k")
-    network, original = (
-        Network(zoo.create("aodnet-r50").recipe, 2, pretrained=True),
-        zoo.load("timm:resnet50.a1_in1k").network.head.model,
-    )
+    network = Network(zoo.create("aodnet-r50").recipe, 2, pretrained=True)
+    original = zoo.load("timm:resnet50.a1_in1k").network.head.model
     assert network.backbone.specs[-1] == (1024, 16)
     torch.testing.assert_close(network.head.tail[0].state_dict(), original.layer4.state_dict())
     torch.testing.assert_close(network.backbone.model.layer3.state_dict(), original.layer3.state_dict())

@@ -80,9 +80,7 @@ class YoloHead(Head):
         offset, growth, logits = torch.cat(raws, 2).split([2, 2, self.row - 4], 1)
         cell, anchor, reach = torch.cat(priors, 1).split([2, 2, 1])
         pixels = extent(raw)[:, None] * self.strides[-1]
-        centre, half = (
-            (cell + (offset.sigmoid() - 0.5) * reach) / pixels,
-            growth.clamp(-6, 6).exp() * (anchor / pixels / 2),
-        )
+        centre = (cell + (offset.sigmoid() - 0.5) * reach) / pixels
+        half = growth.clamp(-6, 6).exp() * (anchor / pixels / 2)
         boxes = torch.cat([centre - half, centre + half], 1)
         return DenseBoxes(boxes.transpose(1, 2), logits[:, 0], logits[:, 1:].transpose(1, 2))

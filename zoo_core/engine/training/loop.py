@@ -104,14 +104,10 @@ class Run:
     def _validate(self, done: float) -> None:
         started, accelerator, average = self.seconds, self.learner.accelerator, self.learner.average
         executor = Executor("the run", self.config, published=True, runtime="torch")
-        executor.network, executor.running = (
-            average,
-            TorchRuntime(average, accelerator.device, bool(self.state.bfloat16)),
-        )
-        model, share = (
-            Model(executor).viewed(**self.views),
-            slice(accelerator.process_index, None, accelerator.num_processes),
-        )
+        executor.network = average
+        executor.running = TorchRuntime(average, accelerator.device, bool(self.state.bfloat16))
+        model = Model(executor).viewed(**self.views)
+        share = slice(accelerator.process_index, None, accelerator.num_processes)
         scores = score_items(model, self.val, done >= 1, share, gather_object).metrics
         self._log(done, scores)
         better = self.state.best is None or scores[model.task.main_metric] >= self.state.best

@@ -16,7 +16,7 @@ from zoo_core.parts.roi import Cropping, crop
 from zoo_core.registry.options import Range, Width
 
 Small = Annotated[int, Range(1, 32)]
-_REGIONS_AT_ONCE = 32  # keeps the crops in the processor's cache
+_REGIONS_AT_ONCE = 16  # keeps the crops in the processor's cache
 
 
 def _two_layers(inputs: int, width: int = 512) -> nn.Module:

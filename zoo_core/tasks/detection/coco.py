@@ -20,7 +20,8 @@ def _classes(document: dict[str, Any]) -> dict[str, str]:
     categories = sorted(document["categories"], key=lambda category: int(category["id"]))
     if not all(str(category["name"] if category["name"] is not None else "").strip() for category in categories):
         raise ValueError("a category has no name")
-    return {str(c["id"]): str(c["name"]).strip() for c in categories if str(c["id"]) in used or c["name"] not in parents
+    return {
+        str(c["id"]): str(c["name"]).strip() for c in categories if str(c["id"]) in used or c["name"] not in parents
     }
 
 

@@ -27,10 +27,8 @@ class ClipSampler(MaskSampler):
         placements = []
         for n, item in enumerate(items):
             x, y = (round(first.origin[i] + n * velocity[i] * self.canvas[0]) for i in (0, 1))
-            x, y = (
-                min(max(x, 1 - first.size[0]), self.canvas[0] - 1),
-                min(max(y, 1 - first.size[1]), self.canvas[1] - 1),
-            )
+            x = min(max(x, 1 - first.size[0]), self.canvas[0] - 1)
+            y = min(max(y, 1 - first.size[1]), self.canvas[1] - 1)
             visible = (
                 max(x, 0),
                 max(y, 0),
