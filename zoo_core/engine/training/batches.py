@@ -1,4 +1,4 @@
-"""Batches as a function of the seed, the step and the progress, so that a resumed run sees what an unbroken one would."""
+"""Batches as a function of the seed, the step and the progress: a resumed run sees what an unbroken one would."""
 
 import itertools
 from collections.abc import Callable, Iterator
