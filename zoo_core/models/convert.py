@@ -70,7 +70,7 @@ def _check(runtime: GraphRuntime, graph: str, call: Call) -> None:
 def convert(network: Network, recipe: Recipe, folder: Path) -> dict[str, Any]:
     """Writes `<graph>.onnx` for each graph, and describes them. Axes that change with the picture are left free."""
     if not network.head.exports:
-        raise ZooError("This model's network cannot be exported: it declares so.")
+        raise ZooError("Its network does not support export to ONNX.")
     network, signature = copy.deepcopy(network).cpu().eval().requires_grad_(False), Signature.of(network)
     shapes = {}
     try:

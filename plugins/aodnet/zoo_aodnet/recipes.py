@@ -8,7 +8,7 @@ R50: dict[str, Any] = {
     "backbone": "core/timm:resnet50.a1_in1k",
     "head": "aodnet/nocs",
     "loss": "core/two-stage",
-    "postprocessor": {"name": "core/soft-nms", "method": "linear", "score_threshold": 0.5},
+    "postprocessor": {"name": "core/soft-nms", "method": "linear", "score_threshold": 0.6},
     "train": {"optimizer": "sgd", "lr": 1e-4, "epochs": 200, "batch": 2, "backbone_lr": 1, "weight_decay": 1e-4},
 }
 

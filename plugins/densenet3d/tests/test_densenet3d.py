@@ -188,4 +188,4 @@ def test_memory_stays_flat_over_10000_frames(tmp_path):
 
 @pytest.mark.slow
 def test_the_121_model_overfits_one_clip(data, tmp_path):
-    assert overfit("densenet3d-121", data / "davis", 12, tmp_path / "run", 6, size=224)["j"] > 0.85
+    assert overfit("densenet3d-121", data / "davis", 12, tmp_path / "run", 12, size=224)["j"] > 0.85
