@@ -78,6 +78,8 @@ def quantise(export: Model, folder: Path, items: Sequence[Item]) -> None:
         nodes = list(model.graph.node)
         between = _past_a_convolution(nodes, "input", "output") & _past_a_convolution(nodes[::-1], "output", "input")
         between -= _narrow_convolutions(model)
+        # A norm that could not be folded reads channels of very different ranges, as in a DenseNet.
+        between -= {node.name for node in nodes if node.op_type == "BatchNormalization"}
         outside = nncf.IgnoredScope([node.name for node in nodes if node.name not in between], validate=False)
         with redirect_stdout(StringIO()):
             model = nncf.quantize(
