@@ -19,7 +19,7 @@ from zoo_core.tasks.detection.metrics import Observation, score_boxes
 
 SIZE, PICTURES = (2048, 1024), 100
 HALF_ANGLE = np.tan(np.radians(60) / 2)  # of a picture's long side
-PLACES = {"equator": (10, 0), "seam": (180, 0), "65° up": (10, 65)}
+PLACES = {"equator": (10, 0), "seam": (180, 0), "65° up": (10, 65), "65° up, facing a camera": (0, 65)}
 
 
 def on_picture(rays: np.ndarray, camera: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -40,7 +40,7 @@ def placed_scores(model: zoo.Model, items: Sequence[Item], place: tuple[int, int
         framed = np.pad(np.asarray(image), ((1, 1), (1, 1), (0, 0)), constant_values=114)
         panorama[front] = framed[y.clip(0, size[1] + 1), x.clip(0, size[0] + 1)]
         for projection, seen in observations.items():
-            result = model.viewed(projection=projection)(panorama, score_threshold=0.02)
+            result = model.viewed(projection=projection)(panorama, score_threshold=0.05)
             rims = (
                 sphere.rim(result.boxes, 2)
                 if projection == "flat"

@@ -15,7 +15,7 @@ from zoo_core.media.video import read_frames
 from zoo_core.media.video_writer import write_video
 from zoo_core.media.views import Cameras, Tiles
 from zoo_core.tasks.detection.labels import Boxes
-from zoo_core.tasks.detection.merge import cut_boxes
+from zoo_core.tasks.detection.view_labels import cut_boxes
 
 SIZE = (1024, 512)
 RAYS = sphere.from_pixels(*np.meshgrid(np.arange(SIZE[0]) + 0.5, np.arange(SIZE[1]) + 0.5), SIZE)

@@ -1,6 +1,7 @@
 """Geometry on the sphere, in radians. Yaw 0, pitch 0 is a panorama's middle; right and up are positive.
 
-A direction is (right, up, forward). A patch is (yaw, pitch, width, height): an upright rectangle seen from its centre.
+A direction is (right, up, forward). A patch is (yaw, pitch, width, height, roll): a rectangle seen from its centre,
+turned clockwise from upright by `roll`.
 """
 
 import numpy as np
@@ -25,6 +26,24 @@ def axes(yaw: np.ndarray, pitch: np.ndarray) -> np.ndarray:
     return np.stack(rows, -2)
 
 
+def patch_axes(patches: np.ndarray) -> np.ndarray:
+    right, up, forward = axes(patches[:, 0], patches[:, 1]).transpose(1, 0, 2)
+    cos, sin = np.cos(patches[:, 4:]), np.sin(patches[:, 4:])
+    return np.stack([cos * right - sin * up, sin * right + cos * up, forward], 1)
+
+
+def patches_at(centres: np.ndarray, sizes: np.ndarray, ups: np.ndarray) -> np.ndarray:
+    """From [N, 3] rays through their centres, [N, 2] sizes, and directions that point to their tops."""
+    yaw, pitch = angles(centres)
+    right, up, _ = (axes(yaw, pitch) * ups[..., None, :]).sum(-1).T
+    return np.column_stack([yaw, pitch, sizes, np.arctan2(right, up)]).astype(np.float32)
+
+
+def own_boxes(patches: np.ndarray) -> np.ndarray:
+    """[N, 4] each patch as a flat box of angles around its own centre."""
+    return np.concatenate([-patches[:, 2:4], patches[:, 2:4]], 1) / 2
+
+
 def to_pixels(rays: np.ndarray, size: Size) -> np.ndarray:
     """[..., 2] positions in an equirectangular picture."""
     yaw, pitch = angles(rays)
@@ -44,9 +63,9 @@ def rim(boxes: np.ndarray, points: int) -> np.ndarray:
 
 def outlines(patches: np.ndarray, size: Size, points: int = 24) -> np.ndarray:
     """[N, P, 2] each patch's rim in pixels, from its top left. x runs on past the picture's edges at the seam."""
-    half = np.tan(np.minimum(patches[:, 2:], 3.0) / 2) * (1, -1)
+    half = np.tan(np.minimum(patches[:, 2:4], 3.0) / 2) * (1, -1)
     plane = rim(np.concatenate([-half, half], 1), points)
-    rays = np.concatenate([plane, np.ones_like(plane[..., :1])], -1) @ axes(patches[:, 0], patches[:, 1])
+    rays = np.concatenate([plane, np.ones_like(plane[..., :1])], -1) @ patch_axes(patches)
     pixels = to_pixels(rays, size)
     pixels[..., 0] = np.unwrap(pixels[..., 0], period=size[0])
     return pixels
@@ -63,15 +82,14 @@ def bounding_boxes(patches: np.ndarray, size: Size) -> np.ndarray:
     return boxes.astype(np.float32)
 
 
-def seen_from(patches: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """[N, M, 4] the others as flat boxes of angles around each patch's centre."""
-    rays = direction(others[:, 0], others[:, 1]) @ axes(patches[:, 0], patches[:, 1]).transpose(0, 2, 1)
-    centres = np.stack(angles(rays), -1)
-    return np.concatenate([centres - others[:, 2:] / 2, centres + others[:, 2:] / 2], -1)
+def seen_from(frames: np.ndarray, centres: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """[N, 4] patches as flat boxes of angles in [N or 1, 3, 3] frames. A difference in roll is left aside."""
+    middles = np.stack(angles(np.einsum("...ij,...j->...i", frames, centres)), -1)
+    return np.concatenate([middles - sizes / 2, middles + sizes / 2], -1)
 
 
-def from_own_view(patches: np.ndarray, boxes: np.ndarray) -> np.ndarray:
-    """The inverse of `seen_from`, for one box each."""
-    centres = (boxes[:, :2] + boxes[:, 2:]) / 2
-    rays = direction(centres[:, :1], centres[:, 1:]) @ axes(patches[:, 0], patches[:, 1])
-    return np.concatenate([*angles(rays), boxes[:, 2:] - boxes[:, :2]], 1)
+def from_own_boxes(frames: np.ndarray, boxes: np.ndarray) -> np.ndarray:
+    """The inverse of `seen_from`."""
+    middles = (boxes[:, :2] + boxes[:, 2:]) / 2
+    centres = (direction(middles[:, :1], middles[:, 1:]) @ frames)[:, 0]
+    return patches_at(centres, boxes[:, 2:] - boxes[:, :2], frames[:, 1])

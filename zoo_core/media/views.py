@@ -94,8 +94,8 @@ class Cameras:
     def __len__(self) -> int:
         return len(_CAMERAS)
 
-    def rays(self, index: int, points: np.ndarray) -> np.ndarray:
-        """Through [..., 2] pixel positions of a view."""
+    def rays(self, index: int | np.ndarray, points: np.ndarray) -> np.ndarray:
+        """Through [..., 2] pixel positions of a view, or [N, P, 2] of N views."""
         plane = (points * (2 / self.side) - 1) * np.array([_HALF_VIEW, -_HALF_VIEW], points.dtype)
         return np.concatenate([plane, np.ones_like(plane[..., :1])], -1) @ self.axes[index]
 

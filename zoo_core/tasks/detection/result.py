@@ -71,12 +71,12 @@ class Detections(Result):
 class SphereDetections(Detections):
     """On a panorama. `boxes` bound the curved outlines; across the seam, x1 exceeds the picture's width."""
 
-    angles: np.ndarray  # [N, 4] yaw, pitch, width and height in degrees
+    angles: np.ndarray  # [N, 5] yaw, pitch, width, height and roll in degrees
     eye: Size  # of the panorama within the picture
 
     def rows(self) -> list[dict[str, Any]]:
         angles = self.angles.astype(float).round(2).tolist()
-        extra = ({"yaw": yaw, "pitch": pitch, "angular_size": size} for yaw, pitch, *size in angles)
+        extra = ({"yaw": yaw, "pitch": pitch, "angular_size": size, "roll": roll} for yaw, pitch, *size, roll in angles)
         return [row | more for row, more in zip(super().rows(), extra, strict=True)]
 
     def outline(self, index: int) -> list[np.ndarray]:

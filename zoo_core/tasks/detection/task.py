@@ -15,9 +15,10 @@ from zoo_core.tasks.base import Scores, Task
 from zoo_core.tasks.dataset import Dataset, Item
 from zoo_core.tasks.detection.coco import read_coco
 from zoo_core.tasks.detection.labels import Boxes
-from zoo_core.tasks.detection.merge import cut_boxes, merge_boxes
+from zoo_core.tasks.detection.merge import merge_boxes
 from zoo_core.tasks.detection.metrics import Observation, score_boxes
 from zoo_core.tasks.detection.result import Detections, SphereDetections
+from zoo_core.tasks.detection.view_labels import cut_boxes
 from zoo_core.tasks.detection.voc import read_voc
 from zoo_core.tasks.detection.writers import CocoWriter, YoloWriter
 from zoo_core.tasks.detection.yolo import read_yolo
