@@ -9,8 +9,11 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
+import cv2
 import psutil
+import torch
 
+CORES = psutil.cpu_count(logical=False) or 1
 _PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
 
 
@@ -31,6 +34,8 @@ def race(runners: Mapping[str, Callable[[], object]], rounds: int = 5, seconds: 
     times: dict[str, list[float]] = {name: [] for name in runners}
     for turn in range(-1, rounds):
         for name, runner in runners.items():
+            torch.set_num_threads(CORES)  # Ultralytics takes threads from torch and OpenCV, for the whole process
+            cv2.setNumThreads(CORES)
             time.sleep(0.05)
             end = time.perf_counter() + (seconds if turn >= 0 else 3 * seconds)
             while (started := time.perf_counter()) < end:
@@ -46,7 +51,7 @@ def machine() -> str:
     )
     name = f"{fields['model name']} (family {fields['cpu family']})" if len(fields) == 2 else platform.processor()
     versions = ", ".join(f"{package} {version(package)}" for package in ("torch", "openvino", "ultralytics"))
-    return f"{name}, {psutil.cpu_count()} cores; {versions}."
+    return f"{name}, {CORES} cores; {versions}."
 
 
 def write_table(rows: list[Row]) -> None:

@@ -64,7 +64,9 @@ class GraphRuntime(Runtime):
             if port.any_name != "images"
         }
 
-    def _compile(self, graph: str, wanted: frozenset[str], shape: tuple[int, ...] | None) -> Any:
+    def _compile(
+        self, settings: dict[str, str], graph: str, wanted: frozenset[str], shape: tuple[int, ...] | None
+    ) -> Any:
         import openvino as ov
 
         model, unwanted = self.models[graph].clone(), set(self.signature.optional_outputs) - wanted
@@ -78,11 +80,7 @@ class GraphRuntime(Runtime):
             steps.input("images").tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
             steps.input("images").model().set_layout(ov.Layout("NCHW"))
             model = steps.build()
-        try:
-            compiled = _core().compile_model(model, "CPU", self.settings)
-        except RuntimeError:  # some layers, such as float ones between int8 ones, have no 16-bit kernel
-            compiled = _core().compile_model(model, "CPU", _EXACT)
-        return compiled.create_infer_request(), names
+        return _core().compile_model(model, "CPU", settings).create_infer_request(), names
 
     def _fixed_shape(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
         """A shape that keeps coming gets a graph of its own, which is faster but takes a moment to compile."""
@@ -94,8 +92,15 @@ class GraphRuntime(Runtime):
     def run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str] = frozenset()) -> Arrays:
         with self.lock:
             key = graph, wanted, self._fixed_shape(inputs["images"].shape[1:3]) if graph == "network" else None
-            if key not in self.requests:
-                self.requests[key] = self._compile(*key)
-            request, names = self.requests[key]
-            outputs = request.infer({**self.first_state, **inputs} if graph == "network" else dict(inputs))
-        return dict(zip(names, outputs.to_tuple(), strict=True))
+            inputs = {**self.first_state, **inputs} if graph == "network" else dict(inputs)
+            try:
+                return self._infer(key, inputs, self.settings)
+            except RuntimeError:  # some layers, such as float ones between int8 ones, have no 16-bit kernel
+                self.requests.pop(key, None)
+                return self._infer(key, inputs, _EXACT)
+
+    def _infer(self, key: Any, inputs: Mapping[str, np.ndarray], settings: dict[str, str]) -> Arrays:
+        if key not in self.requests:
+            self.requests[key] = self._compile(settings, *key)
+        request, names = self.requests[key]
+        return dict(zip(names, request.infer(inputs).to_tuple(), strict=True))
