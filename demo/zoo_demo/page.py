@@ -34,7 +34,7 @@ def _picture_input(label: str, name: str) -> Any:
 
 
 def _result_image(label: str, name: str) -> Any:
-    return gr.Image(label=label, interactive=False, height=480, buttons=["fullscreen"], elem_id=name)
+    return gr.Image(label=label, show_label=False, interactive=False, height=480, buttons=["fullscreen"], elem_id=name)
 
 
 class Page:

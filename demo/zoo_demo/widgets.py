@@ -80,7 +80,7 @@ def uploads_only(component: Any, raw: bool = True) -> Any:
 
 def control(name: str, option: Any) -> Any:
     """A slider, a choice or a tick box for one of a post-processor's options; None if it has no such form."""
-    label, value = name.replace("_", " ").capitalize().replace("Iou", "IoU"), option.default
+    label, value = name.replace("_", " ").capitalize().replace("Iou", "IoU").replace(" iou", " IoU"), option.default
     if option.choices:
         return gr.Radio(list(option.choices), value=value, label=label, interactive=True)
     if isinstance(value, bool):
