@@ -97,7 +97,7 @@ if __name__ == "__main__":
     print("8K:", cost_at_8k(detector, data / "media" / "panorama" / "outdoor.jpg"), flush=True)
     if len(sys.argv) > 2:
         cells = zoo.load(sys.argv[2])
-        print("mosaic:", mosaic_scores(cells, items_for(cells, data / "bccd", "val")), flush=True)
-    people = [item for item in items_for(detector, data / "peopleart", "val") if len(item.target.boxes)]
+        print("mosaic:", mosaic_scores(cells, items_for(cells, data / "bccd", "val")[1]), flush=True)
+    people = [item for item in items_for(detector, data / "peopleart", "val")[1] if len(item.target.boxes)]
     for label, where in PLACES.items():
         print(label, placed_scores(detector, people[:: len(people) // PICTURES][:PICTURES], where), flush=True)

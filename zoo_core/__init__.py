@@ -8,6 +8,7 @@ from zoo_core.messages import ZooError as ZooError
 
 if TYPE_CHECKING:
     from zoo_core.engine.bench import bench as bench
+    from zoo_core.engine.compare import compare as compare
     from zoo_core.engine.evaluate import evaluate as evaluate
     from zoo_core.engine.export import export as export
     from zoo_core.engine.predict import predict as predict
@@ -30,7 +31,7 @@ os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 _MODULES = {
-    **{name: f"engine.{name}" for name in ("bench", "evaluate", "export", "predict", "survey", "train")},
+    **{name: f"engine.{name}" for name in ("bench", "compare", "evaluate", "export", "predict", "survey", "train")},
     "save_result": "engine.predict",
     "read_picture": "media.pictures",
     "sample_pictures": "media.samples",

@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_SILENT = ContextVar("silent", default=False)
 
 
 class ZooError(Exception):
@@ -15,7 +18,18 @@ def printable(text: str) -> str:
 
 
 def say(text: str) -> None:
-    print(printable(text), file=sys.stderr, flush=True)
+    if not _SILENT.get():
+        print(printable(text), file=sys.stderr, flush=True)
+
+
+@contextmanager
+def silence(wanted: bool = True) -> Iterator[None]:
+    """No notices and no progress: for a process whose fellow says the same."""
+    token = _SILENT.set(wanted or _SILENT.get())
+    try:
+        yield
+    finally:
+        _SILENT.reset(token)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
@@ -31,7 +45,7 @@ def suggest(name: str, known: Iterable[str]) -> str:
 @contextmanager
 def progress(description: str, total: float | None) -> Iterator[Callable[[float, str], None]]:
     """A bar with the time left, on terminals only. Yields `update(completed, note)`."""
-    if not sys.stderr.isatty():
+    if _SILENT.get() or not sys.stderr.isatty():
         yield lambda completed, note: None
         return
     from rich.console import Console

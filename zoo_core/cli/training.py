@@ -19,6 +19,7 @@ from zoo_core.cli.shared import (
     print_json,
     print_table,
 )
+from zoo_core.engine.processes import launched_team
 from zoo_core.messages import printable, say
 
 
@@ -57,7 +58,8 @@ def train(
         licence=licence,
     )
     scores = "  ".join(f"{name} {value:.3f}" for name, value in trained.config.provenance.scores.items())
-    print(f"{out} holds the best checkpoint: {scores}")
+    if launched_team(device).is_first:
+        print(f"{out} holds the best checkpoint: {scores}")
 
 
 def evaluate(
@@ -65,6 +67,7 @@ def evaluate(
     data: Annotated[Path, Option(help="Labelled data.")],
     split: Annotated[str | None, Option(help="By default val, or the only one.")] = None,
     conditions: Annotated[bool, Option("--conditions", help="Also under glare, blur, noise, haze and more.")] = False,
+    report: Annotated[Path | None, Option(help="A new folder for a page of curves and the worst pictures.")] = None,
     as_json: Json = False,
     projection: Projection = None,
     tile: Tile = None,
@@ -72,9 +75,11 @@ def evaluate(
     device: Device = "auto",
     runtime: RuntimeName = "auto",
 ) -> None:
-    scores = zoo.evaluate(
-        open_model(model, settings, device, runtime, projection=projection, tile=tile), data, split, conditions
-    )
+    team = launched_team(device)
+    opened = open_model(model, settings, device, runtime, projection=projection, tile=tile)
+    scores = zoo.evaluate(opened, data, split, conditions, report, team)
+    if not team.is_first:
+        return
     if as_json:
         print_json(scores.to_dict())
         return
@@ -86,7 +91,9 @@ def evaluate(
     columns = scores.per_class
     if names := list(next(iter(columns.values()), {})):
         print()
-        print_table([("class", *columns), *([n, *(f"{c[n]:.4f}" for c in columns.values())] for n in names)])
+        print_table(
+            [(opened.task.scored_by, *columns), *([n, *(f"{c[n]:.4f}" for c in columns.values())] for n in names)]
+        )
     mistakes = [(n, true, said) for true, row in scores.confusion.items() for said, n in row.items() if said != true]
     if mistakes:
         print("\nMost confused (--json has the whole matrix):")

@@ -1,26 +1,26 @@
 """The evaluation loop."""
 
 import itertools
+import os
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from zoo_core.engine.data import DataPath, open_data
-from zoo_core.media.conditions import CONDITIONS, Change
+from zoo_core.engine.data import DataPath, data_name, open_data
+from zoo_core.engine.processes import ALONE, Team
+from zoo_core.engine.report.review import Review
 from zoo_core.media.pictures import Picture, read_picture
-from zoo_core.messages import ZooError, progress, say, suggest
+from zoo_core.messages import ZooError, progress, say, silence, suggest
 from zoo_core.models.assemble import make_part
+from zoo_core.models.checkpoint import refuse_if_used
 from zoo_core.models.loading import Name, as_model
 from zoo_core.models.model import Model
 from zoo_core.models.stream import Stream
-from zoo_core.tasks.base import Scores
+from zoo_core.tasks.base import Condition, Scores, Task
 from zoo_core.tasks.dataset import Item, by_clip, relabel
-
-Gather = Callable[[list[Any]], list[Any]]
 
 
 def _random(item: Item) -> np.random.Generator:
@@ -28,11 +28,11 @@ def _random(item: Item) -> np.random.Generator:
     return np.random.default_rng(list(Path(item.clip or item.path).name.encode(errors="replace")))
 
 
-def _seen(item: Item, change: Change | None) -> Path | Picture:
-    if change is None:
+def _seen(item: Item, condition: Condition | None) -> Path | Picture:
+    if condition is None:
         return item.path
     picture = read_picture(item.path)
-    picture.image = Image.fromarray(change(np.asarray(picture.image), _random(item)))
+    picture.image = Image.fromarray(condition.change(np.asarray(picture.image), _random(item), item))
     return picture
 
 
@@ -40,40 +40,49 @@ def score_items(
     model: Model,
     items: Sequence[Item],
     extras: bool = True,
-    share: slice = slice(None),
-    gather: Gather = list,
-    change: Change | None = None,
+    team: Team = ALONE,
+    condition: Condition | None = None,
+    review: Review | None = None,
 ) -> Scores:
     """Scores `items`, whose labels count the model's classes. With `extras`, also by the recipe's own metrics.
 
-    Among several processes, each takes its `share` of the clips or pictures, and `gather` joins their lists.
+    Each process of the `team` takes its share of the clips or pictures, and all return the same scores.
     """
-    groups = by_clip(items)[share]
+    groups = [group[:: condition.every if condition else 1] for group in by_clip(items)][team.rank :: team.size]
     own = [item for group in groups for item in group]
-    model.executor.runtime(len(own))
+    model.executor.runtime(len(items))
     postprocess = model.postprocessor_with(model.postprocessor.for_scoring)
     metrics = [make_part("metrics", spec) for spec in model.recipe["metrics"]] if extras else []
     if model.executor.signature.stateful:
-        runs = (model.candidates_of((_seen(item, change) for item in group), stream=Stream()) for group in groups)
+        runs = (model.candidates_of((_seen(item, condition) for item in group), stream=Stream()) for group in groups)
     else:
-        runs = (model.candidates_of(_seen(item, change) for item in group) for group in [own])
+        runs = (model.candidates_of(_seen(item, condition) for item in group) for group in [own])
     rows = []
     with progress("Scoring", len(own)) as update:
         for index, (item, found) in enumerate(zip(own, itertools.chain.from_iterable(runs), strict=True)):
             result = model.task.result(found.picture, model.classes, postprocess(found.found), found.found)
             measured = {k: v for metric in metrics for k, v in metric(model, found.picture, _random(item)).items()}
-            rows.append((model.task.observe(result, item), measured))
+            rows.append((model.task.observe(result, item), measured, review and review.inspect(found, item)))
             update(index + 1, "")
-    rows = gather(rows)
-    scores, values = model.task.score([row[0] for row in rows], model.classes), defaultdict(list)
-    for name, value in (pair for row in rows for pair in row[1].items()):
+    observations, measures, evidence = zip(*team.gather(rows), strict=True)
+    scores, values = model.task.score(observations, model.classes), defaultdict(list)
+    for name, value in (pair for measured in measures for pair in measured.items()):
         values[name].append(value)
     scores.metrics |= {name: float(np.mean(column)) for name, column in values.items()}
+    if review:
+        review.conclude(team, observations, evidence, scores)
     return scores
 
 
-def items_for(model: Model, data: DataPath, split: str | None) -> list[Item]:
-    """A split's items in terms of the model's classes, which are matched by name."""
+def conditions_of(task: Task, asked: bool | Sequence[str]) -> dict[str, Condition]:
+    names = list(task.conditions) if asked is True else list(asked or ())
+    if unknown := next((name for name in names if name not in task.conditions), None):
+        raise ZooError(f"There is no condition {unknown!r}. {suggest(unknown, task.conditions)}")
+    return {name: task.conditions[name] for name in names}
+
+
+def items_for(model: Model, data: DataPath, split: str | None) -> tuple[str, list[Item]]:
+    """A split's name, and its items in terms of the model's classes, which are matched by name."""
     dataset = open_data(model.task, data)
     name, items = dataset.for_scoring(split)
     known = set(model.classes)
@@ -88,22 +97,36 @@ def items_for(model: Model, data: DataPath, split: str | None) -> list[Item]:
         shared = len(dataset.classes) - len(lacking)
         say(f"Scored on the {shared} shared classes. The model lacks {len(lacking)}: {', '.join(lacking[:10])}.")
     say(f"Scoring {len(items)} pictures of the split {name}.")
-    return items
+    return name, items
 
 
 def evaluate(
-    model: Model | Name, data: DataPath, split: str | None = None, conditions: bool | Sequence[str] = False
+    model: Model | Name,
+    data: DataPath,
+    split: str | None = None,
+    conditions: bool | Sequence[str] = False,
+    report: str | os.PathLike[str] | None = None,
+    team: Team = ALONE,
 ) -> Scores:
     """Scores a model on a split: by default val, or the only one.
 
-    `conditions` scores it again under each hard condition, or under the named ones.
+    `conditions` scores it again under each hard condition, or under the named ones. `report` is a new folder for a
+    page with curves, confusions and the worst pictures.
     """
     model = as_model(model)
     model.require_trained()
-    names = list(CONDITIONS) if conditions is True else list(conditions or ())
-    if unknown := next((name for name in names if name not in CONDITIONS), None):
-        raise ZooError(f"There is no condition {unknown!r}. {suggest(unknown, CONDITIONS)}")
-    items = items_for(model, data, split)
-    scores = score_items(model, items)
-    scores.conditions = {name: score_items(model, items, False, change=CONDITIONS[name]).metrics for name in names}
+    hard = conditions_of(model.task, conditions)
+    if report is not None:
+        refuse_if_used(Path(report))
+    with silence(not team.is_first):
+        split, items = items_for(model, data, split)
+        review = None if report is None else Review(model, len(items))
+        scores = score_items(model, items, team=team, review=review)
+        scores.conditions = {name: score_items(model, items, False, team, c).metrics for name, c in hard.items()}
+    if report is not None and review and team.is_first:
+        from zoo_core.engine.report.page import write_report
+
+        about = {"model": model.origin, "data": data_name(data), "split": split, "pictures": len(items)}
+        write_report(Path(report), about, scores, review)
+        say(f"The report is {Path(report, 'index.html')}")
     return scores

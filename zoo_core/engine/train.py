@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from zoo_core.engine.data import DataPath
+from zoo_core.engine.processes import launched_team
 from zoo_core.engine.training.request import Request
 from zoo_core.engine.training.run_folder import RESUME, read_resume
 from zoo_core.engine.training.set_up import set_up
-from zoo_core.messages import ZooError
+from zoo_core.messages import ZooError, silence
 from zoo_core.models.checkpoint import refuse_if_used
 from zoo_core.models.loading import Name, as_model, create, load
 from zoo_core.models.model import Model
@@ -36,10 +37,12 @@ def train(
     credit: str | Sequence[str] | None = None,
     terms: str | Sequence[str] | None = None,
     licence: str | None = None,
+    keep_best: bool = True,
 ) -> Model:
     """Trains a recipe or fine-tunes weights, and returns the best checkpoint by val, which `out` then holds.
 
     `data` may be several sets: the first gives the classes and val. `credit` and `terms` follow their order.
+    Without `keep_best`, val chooses nothing: the last weights are kept.
     """
     if minutes is not None and epochs is not None:
         raise ZooError("Give minutes or epochs, not both.")
@@ -53,8 +56,9 @@ def train(
     source = (model.fresh() if model.fresh else model) if isinstance(model, Model) else create(model)
     lender = as_model(backbone_from) if backbone_from else None
     seed = seed if seed is not None else earlier[0].seed if earlier else 0
-    request = Request(source, _listed(data), folder, minutes, epochs, seed, fraction, teacher, lender)
-    provenance = request.provenance(_listed(credit), _listed(terms), licence)
-    with tempfile.TemporaryDirectory(prefix="zoo-views-") as scratch:
-        set_up(request, provenance, earlier, Path(scratch), began).train()
+    request = Request(source, _listed(data), folder, minutes, epochs, seed, fraction, teacher, lender, keep_best)
+    team = launched_team(source.executor.device)
+    with silence(not team.is_first), tempfile.TemporaryDirectory(prefix="zoo-views-") as scratch:
+        provenance = request.provenance(_listed(credit), _listed(terms), licence)
+        set_up(request, provenance, earlier, Path(scratch), began, team).train()
     return load(folder, device=source.executor.device, runtime=source.executor.choice)

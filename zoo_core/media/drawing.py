@@ -9,7 +9,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont
 
 Colour = tuple[int, int, int]
-_FONT = Path(__file__).parent.parent / "assets" / "wqy-microhei.ttc"  # Latin, Greek, Cyrillic and CJK
+FONT = Path(__file__).parent.parent / "assets" / "wqy-microhei.ttc"  # Latin, Greek, Cyrillic and CJK
 
 
 @lru_cache(maxsize=32)
@@ -30,7 +30,7 @@ def text_height(image: Image.Image) -> int:
 
 @lru_cache(maxsize=16)
 def _font(height: int) -> ImageFont.FreeTypeFont:
-    return ImageFont.truetype(_FONT, height)
+    return ImageFont.truetype(FONT, height)
 
 
 @lru_cache(maxsize=512)

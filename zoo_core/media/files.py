@@ -1,14 +1,10 @@
 """Finding users' files, and reading their text."""
 
-import json
 import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 from zoo_core.limits import MAX_TEXT_BYTES
 from zoo_core.messages import ZooError
@@ -61,21 +57,6 @@ def read_text(path: Path, limit: int = MAX_TEXT_BYTES) -> str:
 
 def read_lines(path: Path) -> list[str]:
     return [line.strip() for line in read_text(path).splitlines() if line.strip()]
-
-
-def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
-    try:
-        return json.loads(read_text(path, limit))
-    except (ValueError, RecursionError) as error:
-        raise ZooError(f"{path} is not valid JSON: {error}") from None
-
-
-def read_yaml(path: Path) -> Any:
-    """The document with every scalar as text: a class called `no` or `007` keeps its name."""
-    try:
-        return yaml.load(read_text(path), yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError) as error:
-        raise ZooError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
 
 
 @contextmanager

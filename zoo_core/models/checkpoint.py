@@ -11,7 +11,8 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
-from zoo_core.media.files import is_litter, read_json, replacing
+from zoo_core.media.documents import read_json
+from zoo_core.media.files import is_litter, replacing
 from zoo_core.messages import ZooError
 from zoo_core.models.recipe import Recipe, normalise, plugin_names
 from zoo_core.registry import plugins

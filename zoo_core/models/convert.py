@@ -15,7 +15,8 @@ from zoo_core.messages import ZooError
 from zoo_core.models.graph_runtime import GraphRuntime
 from zoo_core.models.network import Network
 from zoo_core.models.recipe import Recipe, complete_spec
-from zoo_core.models.runtime import Arrays, Signature
+from zoo_core.models.runtime import Signature
+from zoo_core.parts.array_contracts import Arrays
 from zoo_core.parts.contracts import Tensors
 
 Call = tuple[Tensors, Tensors]  # a graph's inputs and outputs
@@ -33,7 +34,7 @@ class _Graph(nn.Module):
 
 
 @torch.no_grad()
-def _record(network: Network, recipe: Recipe, cells: tuple[int, int]) -> dict[str, Call]:
+def _record(network: Network, recipe: Recipe, cells: tuple[int, int], options: dict[str, Any]) -> dict[str, Call]:
     """One call of each graph, for a picture of about 32 x `cells` pixels."""
     step = network.input.divisor
     square = recipe["preprocess"]["fit"] != "long-side"
@@ -50,8 +51,7 @@ def _record(network: Network, recipe: Recipe, cells: tuple[int, int]) -> dict[st
 
     before = run("network", {"images": earlier}) if network.stateful else {}
     state = {name.removeprefix("next_"): array for name, array in before.items() if name.startswith("next_")}
-    options = complete_spec("heads", recipe["head"])
-    options |= {"proposals": cells[0], "objectness": 0.0} if "proposals" in options else {}
+    options = complete_spec("heads", recipe["head"]) | options
     network.head.follow_up(run, run("network", {"images": images, **state}), options)
     return calls
 
@@ -68,13 +68,17 @@ def _check(runtime: GraphRuntime, graph: str, call: Call) -> None:
 
 
 def convert(network: Network, recipe: Recipe, folder: Path) -> dict[str, Any]:
-    """Writes `<graph>.onnx` for each graph, and describes them. Axes that change with the picture are left free."""
+    """Writes `<graph>.onnx` for each graph, and describes them.
+
+    Axes are left free if they differ between two pictures, each run with one of the head's `tracing_options`.
+    """
     if not network.head.exports:
         raise ZooError("Its network does not support export to ONNX.")
     network, signature = copy.deepcopy(network).cpu().eval().requires_grad_(False), Signature.of(network)
     shapes = {}
     try:
-        first, second = _record(network, recipe, (7, 5)), _record(network, recipe, (4, 6))
+        one, other = network.head.tracing_options
+        first, second = _record(network, recipe, (7, 5), one), _record(network, recipe, (4, 6), other)
         for graph, (inputs, outputs) in first.items():
             others = second[graph][0] | second[graph][1]
             free = {

@@ -4,9 +4,9 @@ import ctypes
 import sys
 import tempfile
 import threading
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from zoo_core.messages import ZooError, say
 from zoo_core.models import graph_cache
@@ -52,7 +52,14 @@ class Executor:
         self.pictures_seen, self.lock = 0, threading.RLock()
         self.running: Runtime | None = None
 
-    @property
+    @classmethod
+    def in_training(cls, config: Config, network: "Network", runtime: Runtime) -> "Executor":
+        """For scoring the weights that `network` holds now."""
+        executor = cls("the run", config, runtime="torch")
+        executor.network, executor.running, executor.trained = network, runtime, True
+        return executor
+
+    @cached_property
     def trained(self) -> bool:
         return bool(self.weights or self.published or (self.export and (self.config.graphs or {}).get("trained")))
 
@@ -91,29 +98,30 @@ class Executor:
             return signature_of(self.config.graphs or {})
         return self._cached or Signature.of(self.network)
 
-    def _graph_runtime(self) -> Runtime:
+    def _open_graphs(self, folder: Path) -> Runtime:
         """Another library's published weights stay in float32, so that they give that library's own answers."""
+        return GraphRuntime(folder, self.signature, exact=self.published)
+
+    def _graph_runtime(self) -> Runtime:
         if self.export:
-            return GraphRuntime(self.export, self.signature)
+            return self._open_graphs(self.export)
         if self._cached:
             try:
-                return GraphRuntime(self._cache_entry, self.signature, self.published)
+                return self._open_graphs(self._cache_entry)
             except ZooError:
                 say("The cached graph is damaged, and is made again.")
         from zoo_core.models.convert import convert
 
-        def write(folder: Path) -> dict[str, Any]:
-            return convert(self.network, self.config.recipe, folder)
-
+        write = partial(convert, self.network, self.config.recipe)
         if self.trained:
             try:
                 graph_cache.store(self._cache_entry, write)
-                return GraphRuntime(self._cache_entry, self.signature, self.published)
+                return self._open_graphs(self._cache_entry)
             except OSError as error:
                 say(f"The converted graph cannot be cached ({error}); set ZOO_CACHE to a folder that can be written.")
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder))
-            return GraphRuntime(Path(folder), self.signature, self.published)
+            return self._open_graphs(Path(folder))
 
     def runtime(self, expected: int = 0) -> Runtime:
         """A cached graph if there is one. Else PyTorch, until the pictures seen and `expected` repay a conversion."""

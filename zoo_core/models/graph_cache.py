@@ -12,7 +12,7 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
-from zoo_core.media.files import read_json
+from zoo_core.media.documents import read_json
 from zoo_core.messages import ZooError
 from zoo_core.models.checkpoint import Config, new_folder
 from zoo_core.models.graph_runtime import signature_of

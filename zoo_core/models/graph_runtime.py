@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from zoo_core.messages import ZooError
-from zoo_core.models.runtime import Arrays, Runtime, Signature
+from zoo_core.models.runtime import Runtime, Signature
+from zoo_core.parts.array_contracts import Arrays
 
 _USES_BEFORE_FIXING, _MOST_FIXED = 24, 4
 _EXACT = {"INFERENCE_PRECISION_HINT": "f32"}

@@ -2,16 +2,13 @@
 
 import json
 import os
-import re
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from zoo_core.media.files import read_json, read_text
+from zoo_core.media.documents import read_document
 from zoo_core.messages import ZooError, suggest
 from zoo_core.models.changes import apply_changes, keeps_weights
 from zoo_core.models.checkpoint import CARD, CONFIG, WEIGHTS, Config, Provenance, read_config, read_weights
@@ -83,24 +80,12 @@ def _find(name: Name, with_weights: bool) -> _Found:
     path = Path(name).expanduser()
     if path.is_dir():
         return _from_folder(path, str(name), f"./{path.resolve().name}")
-    if path.is_file() and path.suffix.lower() == ".json":
-        return _from_recipe(read_json(path), path.name)
-    if path.is_file() and path.suffix.lower() in (".yaml", ".yml"):
-        try:
-            return _from_recipe(yaml.load(read_text(path), _RecipeLoader), path.name)
-        except (yaml.YAMLError, RecursionError) as error:
-            raise ZooError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+    if path.is_file() and path.suffix.lower() in (".json", ".yaml", ".yml"):
+        return _from_recipe(read_document(path), path.name)
     if path.exists():
         raise ZooError(f"{name} is not a model: name a checkpoint's folder, or a recipe file (.json or .yaml).")
     known = [entry.name for entry in entries("models")]
     raise ZooError(f"There is no model or folder called {str(name)!r}. {suggest(str(name), known)}")
-
-
-class _RecipeLoader(yaml.SafeLoader):
-    """Reads 1e-3 as a number, which YAML 1.1 does not."""
-
-
-_RecipeLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), "-+.0123456789")
 
 
 def _as_setting(key: str, value: Any) -> str:

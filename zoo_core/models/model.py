@@ -21,9 +21,9 @@ from zoo_core.models.card import card_body, write_card
 from zoo_core.models.checkpoint import CARD, CONFIG, WEIGHTS, Config, Provenance, new_folder, write_files
 from zoo_core.models.executor import WORTH_CONVERTING, Executor
 from zoo_core.models.recipe import Recipe, complete, complete_spec
-from zoo_core.models.runtime import Arrays
 from zoo_core.models.stream import Stream
 from zoo_core.models.viewing import Viewer, Viewing
+from zoo_core.parts.array_contracts import Arrays
 from zoo_core.registry import find
 from zoo_core.registry.options import Option, check_options, options_of
 from zoo_core.tasks.base import Result

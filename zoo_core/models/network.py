@@ -101,7 +101,8 @@ class Network(nn.Module):
                     if modifier.on == place and part is None:
                         raise Misfit("there is no neck to modify")
                     if modifier.on == place:
-                        modifier.modify(part, torch.no_grad()(lambda: self.eval().maps(self.blank())))
+                        with torch.random.fork_rng(devices=[]):  # later parts start the same with and without it
+                            modifier.modify(part, torch.no_grad()(lambda: self.eval().maps(self.blank())))
 
         modify("backbone", backbone, names[0])
         if backbone_state is not None:

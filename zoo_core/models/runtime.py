@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from zoo_core.media.pictures import Size
-
-Arrays = dict[str, np.ndarray]
+from zoo_core.parts.array_contracts import Arrays
 
 
 @dataclass

@@ -14,7 +14,8 @@ from torch import nn
 from zoo_core.messages import ZooError
 from zoo_core.models.folding import fold_norms
 from zoo_core.models.network import Network
-from zoo_core.models.runtime import Arrays, Runtime
+from zoo_core.models.runtime import Runtime
+from zoo_core.parts.array_contracts import Arrays
 
 
 def pick_device(name: str) -> torch.device:

@@ -7,6 +7,8 @@ import numpy as np
 
 from zoo_core.media.pictures import Box, Picture
 
+Arrays = dict[str, np.ndarray]
+
 
 class Postprocessor:
     """`__call__(candidates)` gives the answer. Options with a `Range` or a `Literal` become controls in the demo."""

@@ -48,3 +48,8 @@ def cell_centres(maps: Tensor) -> Tensor:
 def extent(maps: Tensor) -> Tensor:
     """[2] width and height of the maps, as a tensor that traces."""
     return cell_centres(maps)[-1, -1] + 0.5
+
+
+def anchor_grid(maps: Tensor, sizes: Tensor) -> Tensor:
+    """[H * W * A, 4] boxes of each of [A, 2] sizes around each cell. Both are fractions of the picture."""
+    return corners(cell_centres(maps)[:, :, None] / extent(maps), sizes).reshape(-1, 4)

@@ -14,11 +14,11 @@ from PIL import Image
 from torch import Tensor, nn
 
 from zoo_core.messages import ZooError
+from zoo_core.parts.array_contracts import Arrays as Arrays
 from zoo_core.parts.memory import Memory
 
 Maps = list[Tensor]  # each [B, C, H, W], fine to coarse; video folds time into B
 Tensors = dict[str, Tensor]
-Arrays = dict[str, np.ndarray]
 Targets = Mapping[str, Tensor]
 
 
@@ -92,6 +92,7 @@ class Head(Part):
     exports = True
     optional_outputs: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()  # names of further tensor-only methods, each exported as a graph
+    tracing_options: ClassVar[tuple[dict[str, Any], dict[str, Any]]] = ({}, {})  # for `follow_up`: see `convert`
     export_notes = ""  # for an export's card: what to do between the graphs
 
     def predict(self, features: Features) -> Tensors:

@@ -1,7 +1,8 @@
 """What a video network carries from one frame to the next."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.nn import functional
 
 
 class Memory:
@@ -29,3 +30,20 @@ class Memory:
             return first
         delayed = torch.cat([first.unsqueeze(1), clips[:, :-1]], 1).flatten(0, 1)
         return delayed.contiguous(memory_format=torch.channels_last)
+
+
+class CausalConv3d(nn.Module):
+    """3x3x3 on maps with time folded into the batch.
+
+    Each frame is convolved once with all three time slices. The two sums that later frames need are what is kept.
+    """
+
+    def __init__(self, flat: nn.Conv2d) -> None:
+        super().__init__()
+        silent = torch.zeros_like(flat.weight)
+        self.weight = nn.Parameter(torch.stack([silent, silent, flat.weight.detach()], 2))  # oldest slice first
+
+    def forward(self, x: Tensor, memory: Memory) -> Tensor:
+        slices = self.weight.permute(2, 0, 1, 3, 4).flatten(0, 1)
+        oldest, older, now = functional.conv2d(x, slices, padding=1).split(len(self.weight), 1)
+        return now + memory.previous(older + memory.previous(oldest))

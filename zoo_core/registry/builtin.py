@@ -83,6 +83,7 @@ def zoo_commands() -> list[Entry]:
         Entry("predict", "Run a model on pictures, folders and video.", f"{CLI}.using:predict"),
         Entry("train", "Train or fine-tune a model on your data.", f"{CLI}.training:train"),
         Entry("eval", "Score a model on labelled data.", f"{CLI}.training:evaluate"),
+        Entry("compare", "Train models or changes alike, and see what helps.", f"{CLI}.comparing:compare"),
         Entry("data", "Count and check a data set, and draw samples.", f"{CLI}.training:data"),
         Entry("bench", "Time a model.", f"{CLI}.using:bench"),
         Entry("export", "Write a model as ONNX.", f"{CLI}.sharing:export"),

@@ -77,7 +77,7 @@ def _convert(value: Any, annotation: Any) -> Any:
     return value
 
 
-_PLAIN = {int: "a whole number", bool: "true or false", str: "text", NoneType: "none"}
+_PLAIN = {int: "a whole number", bool: "true or false", str: "text", dict: "a map", NoneType: "none"}
 
 
 def check_options(factory: Any, given: Mapping[str, Any], owner: str) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The contract of a task. Prediction imports no torch from here; only `sampler` needs it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from PIL import Image
 
+from zoo_core.media.conditions import CONDITIONS, Change
 from zoo_core.media.pictures import Picture, Size
 from zoo_core.media.views import Layout
 from zoo_core.messages import ZooError
 from zoo_core.tasks.dataset import Dataset, Item
+from zoo_core.tasks.reporting import Reporter
 
 if TYPE_CHECKING:
     from zoo_core.tasks.sampling import Sampler, Sampling
@@ -61,6 +63,18 @@ class Scores:
         return {key: value for key, value in vars(self).items() if value}
 
 
+@dataclass(frozen=True)
+class Condition:
+    """For `zoo eval --conditions`: a seeded change to an item's [H, W, 3] pixels that leaves its labels true."""
+
+    change: Callable[[np.ndarray, np.random.Generator, Item], np.ndarray]
+    every: int = 1  # of a clip, only each such frame is seen
+
+    @classmethod
+    def of(cls, change: Change) -> "Condition":
+        return cls(lambda pixels, random, item: change(pixels, random))
+
+
 class Task:
     pipeline_tag: ClassVar[str] = "other"  # the Hub's name for it
     main_metric: ClassVar[str]  # higher is better; it picks the best checkpoint
@@ -71,6 +85,9 @@ class Task:
     default_classes: ClassVar[Sequence[str]] = ("class 0", "class 1")  # of an untrained model
     wants_overview: ClassVar[bool] = False  # whether the whole picture is a view beside its tiles
     export_notes: ClassVar[str] = ""  # for an export's card: how to read the outputs
+    conditions: ClassVar[Mapping[str, Condition]] = {name: Condition.of(c) for name, c in CONDITIONS.items()}
+    reporter: ClassVar[type[Reporter]] = Reporter  # its sections of `zoo eval --report`
+    scored_by: ClassVar[str] = "class"  # what the names in `Scores.per_class` are
 
     def read(self, path: Path) -> Dataset | None:
         """The data at `path`, or None if it is in no layout of this task."""

@@ -24,7 +24,7 @@ def test_conv5_moves_to_the_head_with_its_pretrained_weights(online):
 
 def test_the_plain_variant_keeps_every_stage_in_the_trunk():
     network = zoo.create("aodnet-lite", head__conv5="trunk").network
-    assert network.backbone.specs[-1].stride == network.head.rpn.stride == 32
+    assert network.backbone.specs[-1].stride == network.head.rpn.strides[0] == 32
 
 
 @pytest.mark.parametrize("name", ["aodnet", "aodnet-r50"])

@@ -10,13 +10,13 @@ import torch
 from PIL import Image
 from support import overfit, scene, with_random_weights, write_clip
 from torch.nn import functional
-from zoo_densenet3d.backbone import CausalConv3d, DenseNet3D
+from zoo_densenet3d.backbone import DenseNet3D
 from zoo_densenet3d.motion_crop import MotionCrop
 from zoo_densenet3d.volume import cast_rays, composite, transfer
 
 import zoo_core as zoo
 from zoo_core.media.pictures import Picture
-from zoo_core.parts.memory import Memory
+from zoo_core.parts.memory import CausalConv3d, Memory
 from zoo_core.testing import check_training_step, conformance
 
 test_conformance = conformance("densenet3d")

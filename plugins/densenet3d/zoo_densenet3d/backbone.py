@@ -10,29 +10,12 @@ from torch.nn import functional
 from zoo_core.messages import ZooError
 from zoo_core.parts import timm_models
 from zoo_core.parts.contracts import Backbone, InputSpec, Maps, MapSpec
-from zoo_core.parts.memory import Memory
+from zoo_core.parts.memory import CausalConv3d, Memory
 from zoo_core.registry.options import Range
 from zoo_densenet3d.volume import render_recent
 
 _SOURCE = "densenet121.ra_in1k"
 _LAYERS, _GROWTH, _BOTTLENECK = (6, 12, 24, 16), 32, 128
-
-
-class CausalConv3d(nn.Module):
-    """3x3x3 on maps with time folded into the batch.
-
-    Each frame is convolved once with all three time slices. The two sums that later frames need are what is kept.
-    """
-
-    def __init__(self, flat: nn.Conv2d) -> None:
-        super().__init__()
-        silent = torch.zeros_like(flat.weight)
-        self.weight = nn.Parameter(torch.stack([silent, silent, flat.weight.detach()], 2))  # oldest slice first
-
-    def forward(self, x: Tensor, memory: Memory) -> Tensor:
-        slices = self.weight.permute(2, 0, 1, 3, 4).flatten(0, 1)
-        oldest, older, now = functional.conv2d(x, slices, padding=1).split(len(self.weight), 1)
-        return now + memory.previous(older + memory.previous(oldest))
 
 
 def _norm(channels: int) -> nn.Sequential:

@@ -6,7 +6,7 @@ from typing import Any
 
 import transformers
 
-from zoo_core.media.files import read_json
+from zoo_core.media.documents import read_json
 from zoo_core.messages import ZooError
 from zoo_core.parts.hub_files import download
 

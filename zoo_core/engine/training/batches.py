@@ -54,6 +54,7 @@ class Batches(Dataset[Batch]):
         return Batch(torch.from_numpy(images), tensors, len(samples[0].images), placements)
 
     def starting_at(self, step: int, progress: Callable[[], float], workers: int) -> Iterator[Batch]:
+        self.sampler.cache.room //= max(1, workers)  # each has a cache of its own
         moments = ((number, progress()) for number in itertools.count(step))
         return iter(DataLoader(self, None, sampler=moments, num_workers=workers, collate_fn=_unchanged))
 

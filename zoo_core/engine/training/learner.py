@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from zoo_core.engine.training.batches import Batch
 from zoo_core.engine.training.cpu_gradients import speed_up_gradients
+from zoo_core.engine.training.shared_norms import share_norms
 from zoo_core.engine.training.teacher import Imitation
 from zoo_core.models.folding import fold_norms
 from zoo_core.models.network import Network
@@ -91,6 +92,8 @@ class Learner:
         self.objective.train()
         for norm in self.fixed_norms:
             norm.eval()
+        if self.accelerator.num_processes > 1:
+            share_norms(network)
         self.wrapped, self.stepper = self.accelerator.prepare(self.objective, self.optimizer)
         pairs = list(zip(self.average.state_dict().values(), network.state_dict().values(), strict=True))
         self.averaged, self.current = zip(*((a, b) for a, b in pairs if a.is_floating_point()), strict=True)

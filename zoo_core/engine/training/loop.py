@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from accelerate.utils import broadcast_object_list, gather_object
+from accelerate.utils import broadcast_object_list
 
 from zoo_core.engine.evaluate import score_items
+from zoo_core.engine.processes import Team
 from zoo_core.engine.training import run_folder
 from zoo_core.engine.training.batches import Batches
 from zoo_core.engine.training.learner import Learner, rate_at
@@ -31,6 +32,7 @@ from zoo_core.tasks.dataset import Item
 _SAVE_SECONDS = 60
 _TRIAL_STEPS = 3  # in each precision
 _LOG_ROWS = 50
+_SPACING = 15  # training takes about this many times as long as validation
 
 
 @contextmanager
@@ -63,6 +65,8 @@ class Run:
     val: list[Item]
     val_name: str
     views: dict[str, Any]
+    team: Team
+    keep_best: bool  # else the last weights, with no validation before the end
     began: float  # on the monotonic clock, less the time of earlier sittings
     losses: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     seconds_per_picture: float = 0.0
@@ -71,12 +75,17 @@ class Run:
     def seconds(self) -> float:
         return time.monotonic() - self.began
 
-    @property
-    def is_first(self) -> bool:
-        return self.learner.accelerator.is_main_process
-
     def _validation_seconds(self) -> float:
         return self.state.validation_seconds or 0.5 * self.seconds_per_picture * len(self.val) / self.batches.processes
+
+    def _validation_is_due(self, done: float, seconds_since: float) -> bool:
+        """With epochs, the clock has no say: an unbroken run and a resumed one choose among the same weights."""
+        steps, epoch = self.state.step - self.state.validated_step, self.batches.steps_per_epoch
+        if done >= 1 or not self.keep_best or steps < max(epoch, 10):
+            return done >= 1
+        if self.state.minutes is None:
+            return steps >= epoch * math.ceil(_SPACING / 2 * len(self.val) / len(self.batches.sampler))
+        return done < 0.9 and seconds_since > _SPACING * self._validation_seconds()
 
     def _progress(self, loop_began: float) -> float:
         if self.state.minutes is None:
@@ -103,29 +112,24 @@ class Run:
 
     def _validate(self, done: float) -> None:
         started, accelerator, average = self.seconds, self.learner.accelerator, self.learner.average
-        executor = Executor("the run", self.config, published=True, runtime="torch")
-        executor.network = average
-        executor.running = TorchRuntime(average, accelerator.device, bool(self.state.bfloat16))
-        model = Model(executor).viewed(**self.views)
-        share = slice(accelerator.process_index, None, accelerator.num_processes)
-        scores = score_items(model, self.val, done >= 1, share, gather_object).metrics
+        runtime = TorchRuntime(average, accelerator.device, bool(self.state.bfloat16))
+        model = Model(Executor.in_training(self.config, average, runtime)).viewed(**self.views)
+        scores = score_items(model, self.val, done >= 1, self.team).metrics
         self._log(done, scores)
         better = self.state.best is None or scores[model.task.main_metric] >= self.state.best
-        if better and self.is_first:
+        if better and self.team.is_first:
             provenance = self.config.provenance.with_scores(scores, self.val_name)
             run_folder.save_checkpoint(self.folder, replace(self.config, provenance=provenance), average.state_dict())
         self.state.best = scores[model.task.main_metric] if better else self.state.best
-        self.state.validation_seconds = self.seconds - started
+        self.state.validation_seconds, self.state.validated_step = self.seconds - started, self.state.step
         shown = "  ".join(f"{name} {value:.3f}" for name, value in scores.items())
         say(f"epoch {self.state.history[-1]['epoch']:.1f}, {self.seconds:.0f} s: {shown}{'  (best)' * better}")
 
     def _save(self) -> None:
         self.state.seconds = self.seconds
-        if self.is_first:
-            run_folder.save_resume(self.folder, self.state, self.learner.state())
-            if self.state.best is None:
-                run_folder.save_checkpoint(self.folder, self.config, self.learner.average.state_dict())
-            run_folder.save_table(self.folder, self.state.history)
+        if self.team.is_first:
+            unscored = (self.config, self.learner.average.state_dict()) if self.state.best is None else None
+            run_folder.save_progress(self.folder, self.state, self.learner.state(), unscored)
 
     def _step(self, batch_source: Iterator, done: float, bfloat16: bool) -> float:
         batch, state = next(batch_source), self.state
@@ -148,25 +152,24 @@ class Run:
 
     def train(self) -> None:
         state, on_cpu = self.state, self.learner.accelerator.device.type == "cpu"
-        workers = 0 if on_cpu else min(8, (os.cpu_count() or 1) // self.batches.processes)
+        cores = (os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+        workers = 0 if on_cpu else min(8, max(0, cores - 1))
         done = 0.0
         batch_source = self.batches.starting_at(state.step, lambda: done, workers)
         loop_began = state.setup_seconds = state.setup_seconds or self.seconds
         validated = saved = self.seconds
-        validated_step, logged, first_step = state.step, 0.0, state.step
+        logged, first_step = 0.0, state.step
         with _deferred_interrupt() as interrupted, progress("Training", 1) as update:
             while True:
                 done = min(1.0, self._progress(loop_began)) if state.step else 0.0
-                spaced = self.seconds - validated > 15 * self._validation_seconds()
-                epoch_over = state.step - validated_step >= max(self.batches.steps_per_epoch, 10)
-                validate = done >= 1 or (epoch_over and spaced and (done < 0.9 or state.minutes is None))
+                validate = self._validation_is_due(done, self.seconds - validated)
                 save = self.seconds - saved > _SAVE_SECONDS or state.step == 1
                 done, validate, save, stop, bfloat16, state.bfloat16 = broadcast_object_list(
                     [done, validate, save, interrupted.is_set(), self._precision(), state.bfloat16]
                 )
                 if validate and not stop:
                     self._validate(done)
-                    validated, validated_step = self.seconds, state.step
+                    validated = self.seconds
                 elif self.losses and done - logged >= 1 / _LOG_ROWS:
                     self._log(logged := done, {})
                 if (validate or save or stop) and (state.step > first_step or done >= 1):
@@ -179,6 +182,6 @@ class Run:
                     break
                 loss = self._step(batch_source, done, bfloat16)
                 update(done, f"epoch {state.step / self.batches.steps_per_epoch:.1f}  loss {loss:.3f}")
-        if self.is_first:
+        if self.team.is_first:
             run_folder.save_curves(self.folder, state.history)
         self.learner.accelerator.wait_for_everyone()

@@ -1,17 +1,18 @@
 """A run's folder: the best checkpoint, the state to resume from, and the curves."""
 
-import csv
 import io
 import json
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from zoo_core.engine.spreadsheet import to_csv
 from zoo_core.messages import ZooError
 from zoo_core.models.card import write_card
-from zoo_core.models.checkpoint import CARD, CONFIG, WEIGHTS, Config, write_files
+from zoo_core.models.checkpoint import CARD, CONFIG, WEIGHTS, Config, new_folder, write_files
 from zoo_core.models.weights import to_bytes
 from zoo_core.parts.contracts import Tensors
 
@@ -32,12 +33,9 @@ class RunState:
     bfloat16: bool | None = None  # None until it is measured
     step_seconds: dict[str, list[float]] = field(default_factory=dict)  # by precision, while measuring
     validation_seconds: float | None = None
+    validated_step: int = 0
     best: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)
-
-
-def save_resume(folder: Path, state: RunState, tensors: Tensors) -> None:
-    write_files(folder, {RESUME: to_bytes(tensors, metadata={"run": json.dumps(asdict(state))})})
 
 
 def read_resume(folder: Path) -> tuple[RunState, Tensors]:
@@ -53,17 +51,29 @@ def read_resume(folder: Path) -> tuple[RunState, Tensors]:
         raise ZooError(f"{folder / RESUME} is damaged: {error}.") from None
 
 
-def save_checkpoint(folder: Path, config: Config, tensors: Tensors) -> None:
+def _checkpoint(config: Config, tensors: Tensors) -> dict[str, bytes]:
     card = write_card(config, "path/to/this/folder")
-    write_files(folder, {WEIGHTS: to_bytes(tensors), CARD: card.encode(), CONFIG: config.to_json().encode()})
+    return {WEIGHTS: to_bytes(tensors), CARD: card.encode(), CONFIG: config.to_json().encode()}
 
 
-def save_table(folder: Path, history: list[dict[str, float]]) -> None:
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(key for row in history for key in row)))
-    writer.writeheader()
-    writer.writerows({key: round(value, 6) for key, value in row.items()} for row in history)
-    write_files(folder, {"metrics.csv": text.getvalue().encode()})
+def _save(folder: Path, files: dict[str, bytes]) -> None:
+    """A run's first files appear together, so that its folder always both loads and resumes."""
+    with (
+        nullcontext(folder) if (folder / RESUME).exists() or (folder / CONFIG).exists() else new_folder(folder) as place
+    ):
+        write_files(place, files)
+
+
+def save_checkpoint(folder: Path, config: Config, tensors: Tensors) -> None:
+    _save(folder, _checkpoint(config, tensors))
+
+
+def save_progress(folder: Path, state: RunState, tensors: Tensors, unscored: tuple[Config, Tensors] | None) -> None:
+    """`unscored` stands in for the best checkpoint until there is one."""
+    columns = list(dict.fromkeys(key for row in state.history for key in row))
+    table = to_csv([columns, *([row.get(key) for key in columns] for row in state.history)], "utf-8")
+    resume = to_bytes(tensors, metadata={"run": json.dumps(asdict(state))})
+    _save(folder, {RESUME: resume, **(_checkpoint(*unscored) if unscored else {}), "metrics.csv": table})
 
 
 def save_curves(folder: Path, history: list[dict[str, float]]) -> None:

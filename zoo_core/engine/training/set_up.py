@@ -9,6 +9,7 @@ import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
 from zoo_core.engine.data import data_name
+from zoo_core.engine.processes import Team
 from zoo_core.engine.training import start
 from zoo_core.engine.training.batches import Batches
 from zoo_core.engine.training.learner import Learner, Objective
@@ -46,7 +47,12 @@ def _resumed(request: Request, identity: dict[str, Any], state: RunState) -> Run
 
 
 def set_up(
-    request: Request, provenance: Provenance, earlier: tuple[RunState, Tensors] | None, scratch: Path, began: float
+    request: Request,
+    provenance: Provenance,
+    earlier: tuple[RunState, Tensors] | None,
+    scratch: Path,
+    began: float,
+    team: Team,
 ) -> Run:
     source, accelerator = request.model, _accelerator(request.model.executor.device)
     keep_freed_memory()
@@ -83,11 +89,25 @@ def set_up(
         state = RunState(identity, request.seed, request.minutes, request.epochs or settings.epochs)
         if settings.precision != "auto" or not native or accelerator.mixed_precision != "no":
             state.bfloat16 = settings.precision == "bfloat16"
+        elif request.minutes is None:  # a trial would let the clock decide the weights
+            state.bfloat16 = True
     learner.begin()
 
     accelerator.wait_for_everyone()
-    request.out.mkdir(parents=True, exist_ok=True)
     size = min(settings.batch, max(2, len(sampler)))
     batches = Batches(sampler, size, request.seed, accelerator.process_index, accelerator.num_processes)
     config, val_name = Config(recipe, data.classes, provenance), f"{data_name(request.data[0])} val"
-    return Run(request.out, config, state, learner, batches, teacher, data.val, val_name, views, began - state.seconds)
+    return Run(
+        request.out,
+        config,
+        state,
+        learner,
+        batches,
+        teacher,
+        data.val,
+        val_name,
+        views,
+        team,
+        request.keep_best,
+        began - state.seconds,
+    )

@@ -1,13 +1,14 @@
 """The region proposal network (Ren et al., 2015)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from zoo_core.parts.boxes import cell_centres, corners, extent, shift
-from zoo_core.parts.contracts import MapSpec
+from zoo_core.parts.boxes import anchor_grid, extent, shift
+from zoo_core.parts.contracts import Maps, Specs
 from zoo_core.parts.layers import ConvBlock
 from zoo_core.parts.postprocessors.suppression import suppress
 
@@ -19,27 +20,36 @@ class Proposals(NamedTuple):
 
 
 class RPN(nn.Module):
-    anchors: Tensor  # [A, 2] in input pixels
+    """Nine anchors on a single map; on a pyramid, whose maps share the layers, three on each."""
 
-    def __init__(self, spec: MapSpec, width: int, depth: int, separable: bool) -> None:
+    anchors: Tensor  # [A, 2] in input pixels, small to large
+
+    def __init__(self, specs: Specs, width: int, depth: int, separable: bool) -> None:
         super().__init__()
-        self.stride = spec.stride
-        sizes = [(side / ratio**0.5, side * ratio**0.5) for side in (128, 256, 512) for ratio in (0.5, 1, 2)]
+        self.strides = [spec.stride for spec in specs]
+        sides = [8 * stride for stride in self.strides] if len(specs) > 1 else [128, 256, 512]
+        sizes = [(side / ratio**0.5, side * ratio**0.5) for side in sides for ratio in (0.5, 1, 2)]
         self.register_buffer("anchors", torch.tensor(sizes))
         self.blocks = nn.ModuleList(
-            ConvBlock(width if i else spec.channels, width, 3, separable=separable) for i in range(depth)
+            ConvBlock(width if i else specs[0].channels, width, 3, separable=separable) for i in range(depth)
         )
-        self.propose = nn.Conv2d(width, 5 * len(sizes), 1)
+        if len(specs) > 1:  # one set of batch statistics cannot serve several maps
+            for block in self.blocks:
+                block.norm = nn.GroupNorm(math.gcd(width, 8), width)
+        self.per_cell = len(sizes) // len(specs)
+        self.propose = nn.Conv2d(width, 5 * self.per_cell, 1)
         nn.init.normal_(self.propose.weight, std=0.01)
-        self.propose.bias = nn.Parameter(torch.tensor([0.0, 0, 0, 0, -4]).repeat(len(sizes)))
+        self.propose.bias = nn.Parameter(torch.tensor([0.0, 0, 0, 0, -4]).repeat(self.per_cell))
 
-    def forward(self, maps: Tensor) -> Proposals:
-        x = self.blocks[0](maps)
-        for block in self.blocks[1:]:
-            x = x + block(x)
-        raw = self.propose(x).float().permute(0, 2, 3, 1).reshape(x.shape[0], -1, 5)
-        cells = extent(x)
-        anchors = corners(cell_centres(x)[:, :, None] / cells, self.anchors / self.stride / cells).reshape(-1, 4)
+    def forward(self, maps: Maps) -> Proposals:
+        raws, grids = [], []
+        for x, sizes, stride in zip(maps, self.anchors.split(self.per_cell), self.strides, strict=True):
+            x = self.blocks[0](x)
+            for block in self.blocks[1:]:
+                x = x + block(x)
+            raws.append(self.propose(x).float().permute(0, 2, 3, 1).reshape(x.shape[0], -1, 5))
+            grids.append(anchor_grid(x, sizes / stride / extent(x)))
+        raw, anchors = torch.cat(raws, 1), torch.cat(grids)
         return Proposals(anchors, shift(anchors, raw[..., :4] * 0.5), raw[..., 4])
 
 

@@ -1,15 +1,15 @@
-"""Faster R-CNN on one feature map: proposals, then a small network on a crop of each."""
+"""Faster R-CNN: proposals, then a small network on a crop of each."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from zoo_core.parts.anchors import Clustering, anchors_for
-from zoo_core.parts.boxes import extent, shift
-from zoo_core.parts.contracts import Arrays, Features, Head, Specs, Tensors, pick_strides
+from zoo_core.parts.boxes import area, extent, shift
+from zoo_core.parts.contracts import Arrays, Features, Head, Maps, Misfit, Specs, Tensors, pick_strides
 from zoo_core.parts.heads.rpn import RPN, select
 from zoo_core.parts.outputs import RoIBoxes
 from zoo_core.parts.roi import Cropping, crop
@@ -17,6 +17,7 @@ from zoo_core.registry.options import Range, Width
 
 Small = Annotated[int, Range(1, 32)]
 _REGIONS_AT_ONCE = 16  # keeps the crops in the processor's cache
+_CELLS_ACROSS = 14  # on a pyramid, a region is cropped from the coarsest map on which it is this large
 
 
 def _two_layers(inputs: int, width: int = 512) -> nn.Module:
@@ -24,15 +25,24 @@ def _two_layers(inputs: int, width: int = 512) -> nn.Module:
     return nn.Sequential(nn.Flatten(), *layers, nn.Unflatten(1, (width, 1, 1)))
 
 
+def _as_maps(first: Mapping[str, Any]) -> dict[str, Any]:
+    return {name.replace("features", "maps"): x for name, x in first.items() if name.startswith("features")}
+
+
 class TwoStageHead(Head):
-    """Each region gets one box, whatever its class. `tail` maps a crop to features; by default, two layers do."""
+    """Each region gets one box, whatever its class. `tail` maps a crop to features; by default, two layers do.
+
+    It reads `levels` maps, from `stride` on. Several must be equally wide, as an FPN's are.
+    """
 
     output = RoIBoxes
     steps = ("regions",)
     free_options = ("proposals", "objectness", "anchors")
+    tracing_options: ClassVar = ({"proposals": 7, "objectness": 0.0}, {"proposals": 4, "objectness": 0.0})
     export_notes = (
         "Run `network.onnx`. Clip its `proposals` to 0..1, suppress them by `objectness` at IoU 0.7, and give the best "
-        "few dozen to `regions.onnx` as `rois`, with `features` as `maps`."
+        "few dozen to `regions.onnx` as `rois`, with `features` as `maps`; on a pyramid, `features_1` as `maps_1` "
+        "and so on."
     )
 
     def __init__(
@@ -42,6 +52,7 @@ class TwoStageHead(Head):
         tail: nn.Module | None = None,
         *,
         stride: Width = 16,
+        levels: Annotated[int, Range(1, 5)] = 1,
         proposals: Width = 300,
         objectness: Annotated[float, Range(0, 1)] = 0.005,
         anchors: Clustering = "k-means++",
@@ -52,13 +63,16 @@ class TwoStageHead(Head):
         separable: bool = False,
     ) -> None:
         super().__init__()
-        (self.level,) = pick_strides(inputs, [stride])
+        self.levels = pick_strides(inputs, [stride << i for i in range(levels)])
+        channels, *others = {inputs[level].channels for level in self.levels}
+        if others:
+            raise Misfit("its maps must be equally wide; put the neck `fpn` before it")
         self.clustering, self.cropping, self.crop_size = anchors, cropping, crop_size
         self.selection = proposals, objectness
-        self.rpn = RPN(inputs[self.level], rpn_width, rpn_depth, separable)
-        self.tail = _two_layers(inputs[self.level].channels * crop_size**2) if tail is None else tail
+        self.rpn = RPN([inputs[level] for level in self.levels], rpn_width, rpn_depth, separable)
+        self.tail = _two_layers(channels * crop_size**2) if tail is None else tail
         with torch.no_grad():
-            sample = self.tail.eval()(torch.zeros(1, inputs[self.level].channels, crop_size, crop_size))
+            sample = self.tail.eval()(torch.zeros(1, channels, crop_size, crop_size))
         self.classify = nn.Linear(sample.shape[1], classes + 1)  # the last is the background
         self.refine = nn.Conv2d(sample.shape[1], 4, (sample.shape[2], sample.shape[3]))
         self.refine_scale = 1 / (sample.shape[2] * sample.shape[3])  # as gentle as a layer on the pooled map
@@ -69,29 +83,40 @@ class TwoStageHead(Head):
         found = anchors_for(train_targets, self.rpn.anchors.cpu().numpy(), self.clustering)
         self.rpn.anchors.copy_(torch.from_numpy(found))
 
-    def judge(self, maps: Tensor, proposals: Tensor) -> tuple[Tensor, Tensor]:
+    def _crops(self, maps: Maps, proposals: Tensor) -> Tensor:
+        regions = [proposals * extent(x).repeat(2) for x in maps]
+        crops, *coarser = (crop(x, r, self.crop_size, self.cropping) for x, r in zip(maps, regions, strict=True))
+        for other, cells in zip(coarser, regions[1:], strict=True):
+            crops = torch.where(area(cells).reshape(-1, 1, 1, 1) >= _CELLS_ACROSS**2, other, crops)
+        return crops
+
+    def judge(self, maps: Maps, proposals: Tensor) -> tuple[Tensor, Tensor]:
         """Refined boxes [B, R, 4] and logits [B, R, classes + 1] of proposals [B, R, 4]."""
-        x = self.tail(crop(maps, proposals * extent(maps).repeat(2), self.crop_size, self.cropping))
+        x = self.tail(self._crops(maps, proposals))
         deltas = self.refine(x).float().reshape(proposals.shape) * (0.5 * self.refine_scale)
         logits = self.classify(x.mean((2, 3))).float()
         return shift(proposals, deltas), logits.reshape(proposals.shape[0], proposals.shape[1], -1)
 
-    def predict(self, features: Features) -> Tensors:
-        maps = features.maps[self.level]
-        proposals = self.rpn(maps)
-        return {"features": maps, "proposals": proposals.boxes, "objectness": proposals.logits.sigmoid()}
+    def read(self, features: Features) -> Maps:
+        return [features.maps[level] for level in self.levels]
 
-    def regions(self, maps: Tensor, rois: Tensor) -> Tensors:
-        boxes, logits = self.judge(maps, rois)
+    def predict(self, features: Features) -> Tensors:
+        proposals = self.rpn(maps := self.read(features))
+        named = {f"features_{index}" if index else "features": x for index, x in enumerate(maps)}
+        return named | {"proposals": proposals.boxes, "objectness": proposals.logits.sigmoid()}
+
+    def regions(self, rois: Tensor, **maps: Tensor) -> Tensors:
+        boxes, logits = self.judge([maps[name] for name in sorted(maps)], rois)
         return {"boxes": boxes, "scores": logits.softmax(-1)[..., :-1]}
 
     @staticmethod
     def follow_up(run: Callable[[str, Arrays], Arrays], first: Arrays, options: Mapping[str, Any]) -> Arrays:
         pictures = []
-        for maps, boxes, scores in zip(first["features"], first["proposals"], first["objectness"], strict=True):
+        for n, (boxes, scores) in enumerate(zip(first["proposals"], first["objectness"], strict=True)):
             rois = select(boxes, scores, options["proposals"], options["objectness"])
+            maps = {name: array[n : n + 1] for name, array in _as_maps(first).items()}
             chunks = np.array_split(rois, -(-len(rois) // _REGIONS_AT_ONCE))
-            results = [run("regions", {"maps": maps[None], "rois": chunk[None]}) for chunk in chunks]
+            results = [run("regions", {**maps, "rois": chunk[None]}) for chunk in chunks]
             pictures.append({name: np.concatenate([r[name][0] for r in results]) for name in results[0]})
         most = max(len(picture["boxes"]) for picture in pictures)
         return {
@@ -107,4 +132,4 @@ class TwoStageHead(Head):
     def forward(self, features: Features) -> RoIBoxes:
         first = self.predict(features)
         rois = self.propose(first["proposals"], first["objectness"], *self.selection)
-        return RoIBoxes(**self.regions(first["features"], rois))
+        return RoIBoxes(**self.regions(rois, **_as_maps(first)))

@@ -1,17 +1,35 @@
 """Pieces that several losses use."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, distributed
 from torch.nn import functional
 
 
+def _processes() -> int:
+    return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
+
+
+class _SharedSum(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, tensor: Tensor) -> Tensor:
+        distributed.all_reduce(total := tensor.clone(memory_format=torch.contiguous_format))
+        return total
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        return _SharedSum.apply(gradient)
+
+
+def shared_sum(tensor: Tensor) -> Tensor:
+    """The sum over the processes, with gradients. Every process must call it, in the same order."""
+    return _SharedSum.apply(tensor) if _processes() > 1 else tensor
+
+
 def shared_count(count: Tensor) -> Tensor:
     """A normaliser, at least 1, averaged over the processes: their mean gradient is then that of the joint batch."""
-    total, processes = count.detach().float().clone(), 1
-    if distributed.is_available() and distributed.is_initialized():
-        distributed.all_reduce(total)
-        processes = distributed.get_world_size()
-    return total.clamp(min=1) / processes
+    return shared_sum(count.detach().float()).clamp(min=1) / _processes()
 
 
 def quality_focal(logits: Tensor, quality: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from zoo_core.parts.contracts import Features, Head, Loss, Targets, Tensors
-from zoo_core.parts.losses.common import shared_count
+from zoo_core.parts.losses.common import shared_count, shared_sum
 from zoo_core.parts.outputs import PixelLogits
 from zoo_core.registry.options import Fraction
 
@@ -43,8 +43,10 @@ class PixelLoss(Loss):
         truth = _mixtures(mask, logits.shape[2], logits.shape[3], classes)
         valid = truth.sum(1, keepdim=True)
         entropy = -((truth * log_p).sum(0) * self.class_weights).sum() / shared_count(valid.sum())
-        p, present = log_p.exp() * valid, truth.sum(0)
-        dice = 1 - (2 * (p * truth).sum(0) + 1) / (p.square().sum(0) + truth.square().sum(0) + 1)
+        p = log_p.exp() * valid
+        sums = (p * truth).sum(0), p.square().sum(0) + truth.square().sum(0), truth.sum(0)
+        overlap, squares, present = shared_sum(torch.stack(sums))
+        dice = 1 - (2 * overlap + 1) / (squares + 1)
         return {"entropy": entropy, "dice": self.dice * (dice * (present > 0)).sum() / (present > 0).sum().clamp(min=1)}
 
 

@@ -29,12 +29,12 @@ class TwoStageLoss(Loss):
         self.box, self.regions, self.positive_share = box, regions, positive_share
 
     def forward(self, head: TwoStageHead, features: Features, targets: Targets) -> Tensors:
-        maps = features.maps[head.level]
+        maps = head.read(features)
         pixels = extent(features.images).repeat(2)
         proposals = head.rpn(maps)
         candidates = head.propose(proposals.boxes, proposals.logits.sigmoid(), 2 * self.regions, 0)
         first, second = [], []
-        for index in range(len(maps)):
+        for index in range(len(candidates)):
             own = targets["picture"] == index
             boxes, labels, ignored = targets["boxes"][own] / pixels, targets["labels"][own], targets["ignored"][own]
             first.append(_match_anchors(proposals, index, boxes[~ignored], boxes[ignored]))

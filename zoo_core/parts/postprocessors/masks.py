@@ -43,6 +43,23 @@ def upsampled_argmax(logits: np.ndarray, size: Size) -> np.ndarray:
     return mask
 
 
+def probabilities_at(candidates: PixelCandidates, x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """[N, classes] at some pixels of the picture."""
+    x0, y0, x1, y1 = candidates.window or (0, 0, *candidates.size)
+    logits, inside = (
+        np.pad(candidates.logits, ((0, 1), (0, 1), (0, 0)), "edge"),
+        (x >= x0) & (x < x1) & (y >= y0) & (y < y1),
+    )
+    top, down = (values.take(y - y0, mode="clip") for values in _axis(logits.shape[0] - 1, y1 - y0))
+    left, right = (values.take(x - x0, mode="clip") for values in _axis(logits.shape[1] - 1, x1 - x0))
+    above, below = (
+        logits[row, left] + right[:, None] * (logits[row, left + 1] - logits[row, left]) for row in (top, top + 1)
+    )
+    mixed = above + down[:, None] * (below - above)
+    weights = np.where(inside[:, None], np.exp(mixed - mixed.max(1, keepdims=True)), np.arange(logits.shape[2]) == 0)
+    return weights / weights.sum(1, keepdims=True)
+
+
 def _within_window(candidates: PixelCandidates, decide: Callable[[Size], np.ndarray]) -> np.ndarray:
     if candidates.window is None:
         return decide(candidates.size)

@@ -12,6 +12,7 @@ from zoo_core.media.views import Layout
 from zoo_core.parts.postprocessors.candidates import ClassCandidates
 from zoo_core.tasks.base import Scores, Task
 from zoo_core.tasks.classification.data import read_class_folders
+from zoo_core.tasks.classification.reporter import ClassReporter
 from zoo_core.tasks.classification.result import Classes
 from zoo_core.tasks.confusion import as_table, named, ratio
 from zoo_core.tasks.dataset import Dataset, Item
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 class Classification(Task):
     pipeline_tag = "image-classification"
     main_metric = "top1"
+    reporter = ClassReporter
     layouts = "a folder of pictures for each class, alone or within train/ and val/"
     export_notes = "`scores` holds the probability of each class."
 

@@ -5,7 +5,8 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from zoo_core.limits import MAX_LABEL_BYTES
-from zoo_core.media.files import PICTURE_SUFFIXES, is_litter, read_json, walk
+from zoo_core.media.documents import read_json
+from zoo_core.media.files import PICTURE_SUFFIXES, is_litter, walk
 from zoo_core.messages import ZooError
 from zoo_core.tasks.dataset import Dataset, split_name, split_of
 from zoo_core.tasks.detection.labels import Collector, Row

@@ -49,41 +49,44 @@ def _coco_precision(observations: Sequence[Observation], classes: int) -> tuple[
     return np.asarray(curves["precision"])[:, :, :, 0, -1].mean(1), np.asarray(curves["recall"])[:, :, 0, -1]
 
 
-def _voc_matches(found: BoxCandidates, truth: Boxes) -> np.ndarray:
-    """For each detection: 1 for a hit, 0 for a false alarm, -1 if it matches an ignored box."""
-    outcome = np.zeros(len(found.scores), np.int8)
+def match(found: BoxCandidates, truth: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """VOC's rule. For each detection: 1 for a hit, 0 for a false alarm, -1 on an ignored box; and its nearest box."""
+    outcome, nearest = np.zeros(len(found.scores), np.int8), np.zeros(len(found.scores), np.intp)
     if len(truth.boxes) and len(outcome):
         overlap = box_iou(found.boxes.T[..., None], truth.boxes.T[:, None])
         overlap *= found.class_ids[:, None] == truth.class_ids
-        order = np.argsort(-found.scores, kind="stable")
+        order, nearest = np.argsort(-found.scores, kind="stable"), overlap.argmax(1)
         order = order[overlap.max(1)[order] >= 0.5]
-        nearest = overlap.argmax(1)[order]
-        outcome[order[np.unique(nearest, return_index=True)[1]]] = 1
-        outcome[order[truth.ignored[nearest]]] = -1
-    return outcome
+        outcome[order[np.unique(nearest[order], return_index=True)[1]]] = 1
+        outcome[order[truth.ignored[nearest[order]]]] = -1
+    return outcome, nearest
 
 
-def _voc_precision(observations: Sequence[Observation], totals: np.ndarray) -> np.ndarray:
-    """[classes] the area under the whole precision envelope at IoU 0.5, as from VOC 2010."""
-    outcome = np.concatenate([_voc_matches(*observation) for observation in observations])
+def ranked_outcomes(observations: Sequence[Observation], classes: int) -> list[tuple[np.ndarray, np.ndarray, int]]:
+    """For each class: its detections' scores, best first, whether each is a hit, and how many labels it has."""
+    labelled = np.concatenate([truth.class_ids[~truth.ignored] for _, truth in observations])
+    outcome = np.concatenate([match(*observation)[0] for observation in observations])
     scores = np.concatenate([found.scores for found, _ in observations])[outcome >= 0]
     class_ids = np.concatenate([found.class_ids for found, _ in observations])[outcome >= 0]
     order = np.lexsort((-scores, class_ids))
-    edges = np.searchsorted(class_ids[order], np.arange(1, len(totals)))
-    areas = []
-    for hits, total in zip(np.split(outcome[outcome >= 0][order], edges), totals, strict=True):
-        precision = hits.cumsum() / np.arange(1, len(hits) + 1)
-        areas.append((np.maximum.accumulate(precision[::-1])[::-1] * hits).sum() / max(total, 1))
-    return np.array(areas)
+    edges = np.searchsorted(class_ids[order], np.arange(1, classes))
+    hits, totals = outcome[outcome >= 0][order] == 1, np.bincount(labelled, minlength=classes).tolist()
+    return list(zip(np.split(scores[order], edges), np.split(hits, edges), totals, strict=True))
+
+
+def _voc_precision(hits: np.ndarray, total: int) -> float:
+    """The area under the whole precision envelope, as from VOC 2010."""
+    precision = hits.cumsum() / np.arange(1, len(hits) + 1)
+    return float((np.maximum.accumulate(precision[::-1])[::-1] * hits).sum() / max(total, 1))
 
 
 def score_boxes(observations: Sequence[Observation], classes: Sequence[str]) -> Scores:
     """Means over the classes that have a labelled box."""
-    labelled = np.concatenate([truth.class_ids[~truth.ignored] for _, truth in observations])
-    totals = np.bincount(labelled, minlength=len(classes))
+    outcomes = ranked_outcomes(observations, len(classes))
+    totals = np.array([total for _, _, total in outcomes])
     precision, recall = _coco_precision(observations, len(classes))
     per_class = {"ap": precision.mean(0), "ap50": precision[0], "ap75": precision[5], "ar": recall.mean(0)}
-    per_class["voc_map"] = _voc_precision(observations, totals)
+    per_class["voc_map"] = np.array([_voc_precision(hits, total) for _, hits, total in outcomes])
     return Scores(
         {name: float(values[totals > 0].mean()) if totals.any() else 0.0 for name, values in per_class.items()},
         {name: named(per_class[name], classes, totals) for name in ("ap", "ap50")},

@@ -17,6 +17,7 @@ from zoo_core.tasks.detection.coco import read_coco
 from zoo_core.tasks.detection.labels import Boxes
 from zoo_core.tasks.detection.merge import merge_boxes
 from zoo_core.tasks.detection.metrics import Observation, score_boxes
+from zoo_core.tasks.detection.reporter import BoxReporter
 from zoo_core.tasks.detection.result import Detections, SphereDetections
 from zoo_core.tasks.detection.view_labels import cut_boxes
 from zoo_core.tasks.detection.voc import read_voc
@@ -33,6 +34,7 @@ class Detection(Task):
     pipeline_tag = "object-detection"
     main_metric = "ap"
     wants_overview = True
+    reporter = BoxReporter
     layouts = "a YOLO data.yaml; VOC XML files named like their pictures; COCO JSON, at most one folder down"
     writers: ClassVar = {"coco": CocoWriter, "yolo": YoloWriter}
     export_notes = (

@@ -3,7 +3,8 @@
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from zoo_core.media.files import PICTURE_SUFFIXES, is_litter, read_lines, read_text, read_yaml, walk
+from zoo_core.media.documents import read_yaml
+from zoo_core.media.files import PICTURE_SUFFIXES, is_litter, read_lines, read_text, walk
 from zoo_core.messages import ZooError
 from zoo_core.tasks.dataset import Dataset, split_name
 from zoo_core.tasks.detection.labels import Collector, Row

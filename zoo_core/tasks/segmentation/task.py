@@ -16,6 +16,7 @@ from zoo_core.tasks.dataset import Dataset, Item
 from zoo_core.tasks.segmentation import result as results
 from zoo_core.tasks.segmentation.data import read_mask_folders
 from zoo_core.tasks.segmentation.masks import Mask, write_mask
+from zoo_core.tasks.segmentation.reporter import MaskReporter
 from zoo_core.tasks.writers import Writer
 
 if TYPE_CHECKING:
@@ -32,6 +33,7 @@ def _as_picture(array: np.ndarray, picture: Picture, window: Box | None) -> Imag
 class Segmentation(Task):
     pipeline_tag = "image-segmentation"
     main_metric = "miou"
+    reporter = MaskReporter
     layouts = "images/ with masks/ or annotations/ holding the same names, or VOC's JPEGImages/ and SegmentationClass/"
     writers: ClassVar[Mapping[str, type[Writer]]] = {"mask": results.MaskWriter}
     always_saved = ("mask",)

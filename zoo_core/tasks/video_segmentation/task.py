@@ -8,8 +8,10 @@ from zoo_core.tasks.base import Scores
 from zoo_core.tasks.dataset import Dataset, Item, by_clip
 from zoo_core.tasks.segmentation import result as results
 from zoo_core.tasks.segmentation.task import Segmentation
+from zoo_core.tasks.video_segmentation.conditions import VIDEO_CONDITIONS
 from zoo_core.tasks.video_segmentation.data import CLASSES, read_clips
 from zoo_core.tasks.video_segmentation.metrics import FrameScore, score_clips, score_frame
+from zoo_core.tasks.video_segmentation.reporter import SubjectReporter
 from zoo_core.tasks.video_segmentation.result import CutoutFramesWriter, CutoutWriter, Subject
 
 if TYPE_CHECKING:
@@ -18,7 +20,10 @@ if TYPE_CHECKING:
 
 class VideoSegmentation(Segmentation):
     main_metric = "j"
+    reporter = SubjectReporter
     layouts = "DAVIS's JPEGImages/ and Annotations/, or images/<clip>/ with masks/<clip>/"
+    scored_by = "clip"
+    conditions: ClassVar = {**Segmentation.conditions, **VIDEO_CONDITIONS}
     parts_of = ("segmentation",)
     writers: ClassVar = {"mask": results.MaskWriter, "cutout": CutoutWriter, "cutout-frames": CutoutFramesWriter}
     default_classes = CLASSES

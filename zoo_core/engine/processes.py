@@ -1,0 +1,35 @@
+"""The processes that a launcher such as `torchrun` started for one job."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+_COUNTS = "WORLD_SIZE", "PMI_SIZE", "OMPI_COMM_WORLD_SIZE"
+
+
+@dataclass(frozen=True)
+class Team:
+    rank: int = 0
+    size: int = 1
+    gather: Callable[[list[Any]], list[Any]] = list  # joins every process's list, by rank
+
+    @property
+    def is_first(self) -> bool:
+        return self.rank == 0
+
+
+ALONE = Team()
+
+
+def launched_team(device: str) -> Team:
+    """Joins the launcher's other processes. Without a launcher, it imports no torch."""
+    if all(os.environ.get(name, "1") == "1" for name in _COUNTS):
+        return ALONE
+    from accelerate import PartialState
+    from accelerate.utils import gather_object
+
+    from zoo_core.models.torch_runtime import pick_device
+
+    state = PartialState(cpu=pick_device(device).type == "cpu")
+    return Team(state.process_index, state.num_processes, gather_object)

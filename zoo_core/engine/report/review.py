@@ -1,0 +1,62 @@
+"""Collects what a report needs while a split is scored, in memory that does not grow with the pictures."""
+
+import io
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo_core.engine.processes import Team
+from zoo_core.models.model import Candidates, Model
+from zoo_core.tasks.base import Result, Scores
+from zoo_core.tasks.dataset import Item
+from zoo_core.tasks.reporting import Section
+
+_WORST, _SIDE = 8, 560
+
+
+@dataclass
+class Case:
+    badness: float
+    name: str
+    caption: str
+    labels: bytes  # JPEG
+    answer: bytes
+
+
+def _drawn(result: Result) -> bytes:
+    image, file = result.draw(), io.BytesIO()
+    image.thumbnail((_SIDE, _SIDE))
+    image.save(file, "JPEG", quality=85)
+    return file.getvalue()
+
+
+class Review:
+    def __init__(self, model: Model, pictures: int) -> None:
+        self.model, self.reporter = model, model.task.reporter(model.classes, pictures)
+        self.cases: dict[object, Case] = {}  # at most one of a clip
+        self.sections: list[Section] = []
+        self.worst: list[Case] = []
+
+    def inspect(self, found: Candidates, item: Item) -> Any:
+        """Keeps the picture if it is among the worst so far, and returns the task's evidence."""
+        result, key = self.model.finish(found), item.clip or item.path
+        name = Path(*item.path.parts[-2:]).as_posix()
+        finding = self.reporter.inspect(
+            result, found.found, item, np.random.default_rng(list(name.encode(errors="replace")))
+        )
+        if finding is None:
+            return None
+        mildest = min(self.cases, key=lambda key: self.cases[key].badness) if len(self.cases) == _WORST else None
+        rival = key if key in self.cases else mildest
+        if rival is None or finding.badness > self.cases[rival].badness:
+            self.cases.pop(rival, None)
+            labels = self.model.task.truth(found.picture, self.model.classes, item)
+            self.cases[key] = Case(finding.badness, name, finding.caption, _drawn(labels), _drawn(result))
+        return finding.evidence
+
+    def conclude(self, team: Team, observations: Sequence[Any], evidence: Sequence[Any], scores: Scores) -> None:
+        self.worst = sorted(team.gather(list(self.cases.values())), key=lambda case: -case.badness)[:_WORST]
+        self.sections = self.reporter.sections(observations, evidence, scores.confusion)

@@ -1,0 +1,79 @@
+"""JSON and YAML from users, within the limits on size and nesting."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from zoo_core.limits import MAX_NESTING, MAX_TEXT_BYTES, MAX_YAML_VALUES
+from zoo_core.media.files import read_text
+from zoo_core.messages import ZooError
+
+
+class _TypedLoader(yaml.CSafeLoader):
+    """Reads 1e-3 as a number, which YAML 1.1 does not."""
+
+
+_TypedLoader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), "-+.0123456789")
+
+
+def _too_deep(path: Path) -> ZooError:
+    return ZooError(f"{path} is nested deeper than the limit of {MAX_NESTING} levels.")
+
+
+def _check_nesting(document: Any, path: Path) -> Any:
+    level = [document]
+    for _ in range(MAX_NESTING + 1):
+        containers = [value for value in level if isinstance(value, dict | list)]
+        level = [inner for value in containers for inner in (value.values() if isinstance(value, dict) else value)]
+    if containers:
+        raise _too_deep(path)
+    return document
+
+
+def read_json(path: Path, limit: int = MAX_TEXT_BYTES) -> Any:
+    try:
+        document = json.loads(read_text(path, limit))
+    except RecursionError:
+        raise _too_deep(path) from None
+    except ValueError as error:
+        raise ZooError(f"{path} is not valid JSON: {error}") from None
+    return _check_nesting(document, path) if limit <= MAX_TEXT_BYTES else document  # labels are read at fixed depths
+
+
+def _check_yaml(text: str, path: Path) -> None:
+    """Before anything is built. An alias counts as all that it stands for."""
+    values, opened, sizes = 0, [], dict[str, int]()
+    for event in yaml.parse(text, yaml.CBaseLoader):
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, values))
+            sizes[event.anchor or ""] = MAX_YAML_VALUES  # an alias within itself never ends
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor or ""] = values - before
+        values += (
+            sizes.get(event.anchor or "", 1)
+            if isinstance(event, yaml.AliasEvent)
+            else isinstance(event, yaml.NodeEvent)
+        )
+        if len(opened) > MAX_NESTING:
+            raise _too_deep(path)
+        if values > MAX_YAML_VALUES:
+            raise ZooError(f"{path} holds more than the limit of {MAX_YAML_VALUES:,} values.")
+
+
+def read_yaml(path: Path, typed: bool = False) -> Any:
+    """Unless `typed`, every scalar is text: a class called `no` or `007` keeps its name."""
+    text = read_text(path)
+    try:
+        _check_yaml(text, path)
+        return _check_nesting(yaml.load(text, _TypedLoader if typed else yaml.CBaseLoader), path)
+    except (yaml.YAMLError, ValueError) as error:
+        raise ZooError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
+
+
+def read_document(path: Path) -> Any:
+    """Settings, as JSON or as YAML by the file's ending."""
+    return read_json(path) if path.suffix.lower() == ".json" else read_yaml(path, typed=True)

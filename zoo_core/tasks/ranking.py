@@ -1,0 +1,70 @@
+"""What every threshold on a score would give: precision and recall, the ROC curve, and the best threshold."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from zoo_core.tasks.reporting import Curves, Section, Table
+
+_POINTS, _MOST_LINES = 200, 16
+
+
+def _thinned(x: np.ndarray, y: np.ndarray) -> list[list[float]]:
+    """Points at even distances along the curve."""
+    along = np.cumsum(np.abs(np.diff(x, prepend=x[0])) + np.abs(np.diff(y, prepend=y[0])))
+    kept = np.unique(np.searchsorted(along, np.linspace(0, along[-1], _POINTS))) if len(x) > _POINTS else slice(None)
+    return np.stack([x[kept], y[kept]], 1).round(6).tolist()
+
+
+@dataclass
+class Ranking:
+    positives: int
+    auc: float | None  # None without a negative
+    threshold: float  # with the best F1, and the three scores that it gives
+    f1: float
+    precision: float
+    recall: float
+    precision_by_recall: list[list[float]]
+    roc: list[list[float]]
+
+
+def rank(scores: np.ndarray, positive: np.ndarray, missed: int = 0) -> Ranking:
+    """`missed` counts further positives that have no score: they rank below everything."""
+    total = int(positive.sum()) + missed
+    if not len(scores):
+        return Ranking(total, None, 1.0, 0.0, 0.0, 0.0, [], [])
+    order = np.argsort(-scores)
+    last = np.append(np.flatnonzero(np.diff(scores[order])), len(order) - 1)  # of each run of equal scores
+    hits = positive[order].cumsum()[last]
+    alarms = last + 1 - hits
+    precision, recall, f1 = hits / (last + 1), hits / max(total, 1), 2 * hits / (last + 1 + total)
+    false_rate, true_rate = np.r_[0, alarms / max(alarms[-1], 1), 1], np.r_[0, recall, 1]
+    auc, best = float(np.trapezoid(true_rate, false_rate)) if alarms[-1] else None, f1.argmax()
+    at_best = (float(values[best]) for values in (scores[order[last]], f1, precision, recall))
+    threshold, best_f1, best_precision, best_recall = at_best
+    curves = _thinned(np.r_[0, recall], np.r_[precision[0], precision]), _thinned(false_rate, true_rate)
+    return Ranking(total, auc, threshold, best_f1, best_precision, best_recall, *curves)
+
+
+def rank_classes(probabilities: np.ndarray, truth: np.ndarray, classes: Sequence[str]) -> dict[str, Ranking]:
+    """Each class that the labels contain against the rest, from [N, classes] probabilities."""
+    return {classes[index]: rank(probabilities[:, index], truth == index) for index in np.unique(truth).tolist()}
+
+
+def ranking_sections(rankings: Mapping[str, Ranking], negatives: str, threshold: str) -> list[Section]:
+    """`negatives` says what counts as one, and `threshold` what the best one is good for."""
+    weakest = set(sorted(rankings, key=lambda name: rankings[name].f1)[:_MOST_LINES])
+    shown = {name: ranking for name, ranking in rankings.items() if name in weakest}
+    which = f"Drawn are the {len(shown)} classes with the lowest F1. " * (len(shown) < len(rankings))
+    columns = ["class", "positives", "AUC", "threshold", "F1", "precision", "recall"]
+    rows = [[name, r.positives, r.auc, r.threshold, r.f1, r.precision, r.recall] for name, r in rankings.items()]
+    precision = {name: ranking.precision_by_recall for name, ranking in shown.items()}
+    roc = {name: ranking.roc for name, ranking in shown.items()}
+    return [
+        Curves("Precision and recall", f"{which}Each point is one threshold.", "recall", "precision", precision),
+        Curves("ROC", negatives, "false positive rate", "true positive rate", roc),
+        Table(
+            "AUC and the best threshold", f"The threshold is the one with the highest F1. {threshold}", columns, rows
+        ),
+    ]
