@@ -1,8 +1,8 @@
 # zoo compare plugins/aodnet/comparison.yaml --data PEOPLE_ART --out runs/aodnet
 data: ../../../shared/data/peopleart
 model: aodnet-lite
-set: {size: 384, train.batch: 8}
-epochs: 10
+set: {size: 384, train.batch: 16}
+epochs: 8
 seeds: 4
 metric: ap50
 rows:

@@ -1,8 +1,8 @@
 # zoo compare plugins/densenet3d/comparison.yaml --data DAVIS --out runs/densenet3d
 data: ../../../shared/data/davis
 model: densenet3d-lite
-set: {train.frames: 3} # so that every slice of a 3D kernel sees a frame of its own
-epochs: 4
+set: {train.frames: 3, train.batch: 8} # so that every slice of a 3D kernel sees a frame of its own
+epochs: 3
 seeds: 4
 rows:
   - {name: 3D DenseNet}

@@ -2,7 +2,7 @@
 data: ../../../shared/data/scene15
 model: classroom-scene-lite
 fraction: 0.5 # one of the paper's two training ratios
-epochs: 10
+epochs: 8
 seeds: 4
 rows:
   - {name: the whole model}

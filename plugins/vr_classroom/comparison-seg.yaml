@@ -3,7 +3,7 @@
 data: ../../../shared/data/camvid
 model: classroom-seg-lite
 set: {train.batch: 8}
-epochs: 20
+epochs: 16
 seeds: 4
 rows:
   - {name: the whole model}

@@ -14,7 +14,6 @@ from zoo_core.engine.comparison.results import Comparison, GainResult, RowResult
 from zoo_core.engine.comparison.runs import Run, Variant, resolve, share_the_machine
 from zoo_core.engine.comparison.statistics import Spread
 from zoo_core.engine.data import DataPath, data_name, open_data
-from zoo_core.engine.evaluate import conditions_of
 from zoo_core.media.documents import read_json
 from zoo_core.messages import ZooError, say, silence, suggest
 from zoo_core.models.checkpoint import refuse_if_used, write_files
@@ -44,14 +43,16 @@ def _attempt(run: Run, minutes: float | None, quiet: bool) -> str | None:
     return None
 
 
-def _finish_all(runs: Sequence[Run], jobs: int) -> list[str]:
-    """`runs` begin with the first row's, whose time those with `same_time` wait for."""
+def _finish_all(runs: Sequence[Sequence[Run]], jobs: int) -> list[str]:
+    """`runs` are by training and seed. Each seed is finished before the next, the first row first."""
     started: dict[Path, Future[str | None]] = {}
     failures = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), share_the_machine, (jobs,)) as pool:
         try:
-            for run in (run for run in runs if not all(map(run.scores, run.variants))):
-                minutes, first = run.plan.minutes, runs[run.seed]
+            for run in (
+                run for seeded in zip(*runs, strict=True) for run in seeded if not all(map(run.scores, run.variants))
+            ):
+                minutes, first = run.plan.minutes, runs[0][run.seed]
                 if run.variants[0].row.same_time:
                     if first.folder in started:
                         started[first.folder].result()
@@ -71,7 +72,7 @@ def _row_result(variant: Variant, runs: Sequence[Run], metric: str) -> RowResult
     scores = [run.scores(variant) or {} for run in runs]
     if metric not in scores[0]["metrics"]:
         raise ZooError(f"There is no metric {metric!r}; the runs are kept. {suggest(metric, scores[0]['metrics'])}")
-    hard = {name: Spread.of([s["conditions"][name][metric] for s in scores]) for name in runs[0].conditions}
+    hard = {name: Spread.of([s["conditions"][name][metric] for s in scores]) for name in variant.conditions}
     steps, seconds = (mean(run.record()[key] for run in runs) for key in ("steps", "seconds"))
     clear = Spread.of([s["metrics"][metric] for s in scores])
     return RowResult(variant.row.name, clear, hard, round(steps), seconds, **runs[0].cost(variant))
@@ -130,8 +131,6 @@ def compare(
     given = {"data": data and str(data), "set": dict(changes or {}), "seeds": seeds, "epochs": epochs}
     plan = _plan(names, vary or {}, given | {"minutes": minutes, "metric": metric, "conditions": conditions})
     first = open_model(plan.rows[0].model or plan.model or "", False, "cpu", "torch", plan.set | plan.rows[0].set)
-    needed = [gain.condition for gain in plan.gains if gain.condition]
-    hard = list(conditions_of(first.task, plan.conditions) | conditions_of(first.task, needed))
     dataset = open_data(first.task, plan.data)
     counts = {split: [len(items), first.task.count(items, dataset.classes)] for split, items in dataset.splits.items()}
     variants = resolve(plan, first, [data_name(plan.data), counts])
@@ -140,8 +139,8 @@ def compare(
     runs: dict[str, list[Run]] = {}
     for variant in sorted(variants, key=lambda variant: variant.row.same_time):
         alike = [other for other in variants if other.training == variant.training]
-        runs[variant.training] = [Run(plan, alike, seed, Path(out), hard, device) for seed in range(plan.seeds)]
-    failures = _finish_all([run for seeded in runs.values() for run in seeded], jobs)
+        runs[variant.training] = [Run(plan, alike, seed, Path(out), device) for seed in range(plan.seeds)]
+    failures = _finish_all(list(runs.values()), jobs)
 
     metric = plan.metric or first.task.main_metric
     whole = [variant for variant in variants if all(run.scores(variant) for run in runs[variant.training])]

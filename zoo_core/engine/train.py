@@ -37,12 +37,12 @@ def train(
     credit: str | Sequence[str] | None = None,
     terms: str | Sequence[str] | None = None,
     licence: str | None = None,
-    keep_best: bool = True,
+    validate: bool = True,
 ) -> Model:
     """Trains a recipe or fine-tunes weights, and returns the best checkpoint by val, which `out` then holds.
 
     `data` may be several sets: the first gives the classes and val. `credit` and `terms` follow their order.
-    Without `keep_best`, val chooses nothing: the last weights are kept.
+    Without `validate`, nothing is scored, and the last weights are kept.
     """
     if minutes is not None and epochs is not None:
         raise ZooError("Give minutes or epochs, not both.")
@@ -56,7 +56,7 @@ def train(
     source = (model.fresh() if model.fresh else model) if isinstance(model, Model) else create(model)
     lender = as_model(backbone_from) if backbone_from else None
     seed = seed if seed is not None else earlier[0].seed if earlier else 0
-    request = Request(source, _listed(data), folder, minutes, epochs, seed, fraction, teacher, lender, keep_best)
+    request = Request(source, _listed(data), folder, minutes, epochs, seed, fraction, teacher, lender, validate)
     team = launched_team(source.executor.device)
     with silence(not team.is_first), tempfile.TemporaryDirectory(prefix="zoo-views-") as scratch:
         provenance = request.provenance(_listed(credit), _listed(terms), licence)

@@ -5,6 +5,7 @@ import ctypes
 import platform
 import time
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import cache
 
 import numpy as np
@@ -58,6 +59,7 @@ class TorchRuntime(Runtime):
         self.half_considered = self.on_trial = False
         self.network = copy.deepcopy(network).to(device).eval().requires_grad_(False)
         channels_last(self.network)
+        self.avoids_cudnn = device.type == "cuda" and any(getattr(m, "groups", 1) > 1 for m in network.modules())
         if network.head.exports:
             fold_norms(self.network, list(self.network.modules()))
 
@@ -87,6 +89,8 @@ class TorchRuntime(Runtime):
         tensors = {name: torch.tensor(array, device=self.device) for name, array in inputs.items()}
         if graph == "network":
             tensors["images"] = tensors["images"].permute(0, 3, 1, 2).float()
-        with torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=half):
+        # cuDNN compiles grouped convolutions again for each input shape, which takes seconds
+        kernels = torch.backends.cudnn.flags(enabled=False) if self.avoids_cudnn else nullcontext()
+        with kernels, torch.inference_mode(), torch.autocast(self.device.type, torch.bfloat16, enabled=half):
             outputs = self.network.run(graph, tensors, wanted)
         return {name: tensor.float().cpu().numpy() for name, tensor in outputs.items()}

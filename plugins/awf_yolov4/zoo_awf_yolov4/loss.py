@@ -1,5 +1,6 @@
 """Eq. 4: a box term, objectness and classes, with the choice of which anchors learn which box."""
 
+from functools import partial
 from typing import ClassVar
 
 import torch
@@ -9,7 +10,7 @@ from torch.nn import functional
 from zoo_awf_yolov4.head import PER_CELL, DenseBoxes, YoloHead
 from zoo_core.parts.boxes import centre_and_size, extent, iou, mostly_inside
 from zoo_core.parts.contracts import BoxLoss, Features, Loss, Targets, Tensors
-from zoo_core.parts.losses.common import quality_focal, shared_count
+from zoo_core.parts.losses.common import on_cpu, quality_focal, shared_count
 from zoo_core.registry.options import Width
 
 _NEIGHBOURS = torch.tensor([(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)])
@@ -21,19 +22,18 @@ def reachable(head: YoloHead, pixels: Tensor, boxes: Tensor) -> tuple[Tensor, Te
     That is the IoU of their sizes, lowered with the distance, and zero where the anchor cannot reach the centre.
     """
     centre, size = centre_and_size(boxes)
-    shared = torch.minimum(size[:, None], head.anchors).prod(2)
-    shape_fit = (shared / (size.prod(1, keepdim=True) + head.anchors.prod(1) - shared)).split(PER_CELL, 1)
+    anchors = head.anchors.cpu()
+    shared = torch.minimum(size[:, None], anchors).prod(2)
+    shape_fit = (shared / (size.prod(1, keepdim=True) + anchors.prod(1) - shared)).split(PER_CELL, 1)
     rows, fits, first = [], [], 0
     for stride, reach, shape in zip(head.strides, head.reach, shape_fit, strict=True):
         grid, at = (pixels / stride).ceil().long(), centre[:, None] / stride
-        cells = torch.minimum(at.long(), grid - 1) + _NEIGHBOURS.to(boxes.device)  # [G, 9, 2]
+        cells = torch.minimum(at.long(), grid - 1) + _NEIGHBOURS  # [G, 9, 2]
         offset = (cells + 0.5 - at).abs()
         near = (offset <= 0.5) | ((offset < 0.42 * reach) & (offset * stride < size[:, None] / 2))
         usable = (near & (cells >= 0) & (cells < grid)).all(2)
         cell_index = (cells[..., 1] * grid[0] + cells[..., 0]) * usable
-        rows.append(
-            (first + cell_index[..., None] + grid.prod() * torch.arange(PER_CELL, device=boxes.device)).flatten(1)
-        )
+        rows.append((first + cell_index[..., None] + grid.prod() * torch.arange(PER_CELL)).flatten(1))
         closeness = 1 - (offset * stride / size[:, None]).amax(2).clamp(max=0.9)
         fits.append(((usable * closeness)[..., None] * shape[:, None]).flatten(1))
         first += PER_CELL * int(grid.prod())
@@ -53,7 +53,6 @@ class YoloLoss(Loss):
         super().__init__()
         self.box, self.positives, self.box_weight = box, positives, box_weight
 
-    @torch.no_grad()
     def assign(self, head: YoloHead, pixels: Tensor, predicted: Tensor, boxes: Tensor, picture: Tensor) -> Tensor:
         """[B, N] the index of the box that each anchor learns, or -1."""
         rows, fit = reachable(head, pixels, boxes)
@@ -67,23 +66,27 @@ class YoloLoss(Loss):
         owner = torch.full_like(best, -1, dtype=torch.long).scatter_reduce_(0, flat[won], box[won], "amax")
         return owner.view(predicted.shape[:2])
 
-    def forward(self, head: YoloHead, features: Features, targets: Targets) -> Tensors:
-        output, pixels, real = head(features), extent(features.images), ~targets["ignored"]
-        predicted = output.boxes * pixels.repeat(2)
+    def _lessons(self, head: YoloHead, pixels: Tensor, predicted: Tensor, targets: Targets) -> tuple[Tensor, ...]:
+        """The positive anchors with their boxes and labels; and for all, the IoU to learn and whether it counts."""
+        real = ~targets["ignored"]
         boxes, labels = targets["boxes"][real], targets["labels"][real]
         owner = self.assign(head, pixels, predicted, boxes, targets["picture"][real])
         positive = owner >= 0
-        found, truth = predicted[positive], boxes[owner[positive]]
-
-        quality, counted = torch.zeros_like(output.objectness), torch.ones_like(positive)
-        quality[positive] = iou(found.detach(), truth)
+        quality, counted = torch.zeros_like(predicted[..., 0]), torch.ones_like(positive)
+        quality[positive] = iou(predicted[positive], boxes[owner[positive]])
         for picture in targets["picture"][~real].unique():  # what lies in an ignored region is not background
             regions = targets["boxes"][~real & (targets["picture"] == picture)]
-            counted[picture] = positive[picture] | ~mostly_inside(predicted[picture].detach(), regions)
-        logits, count = output.classes[positive], shared_count(positive.sum())
-        classes = functional.one_hot(labels[owner[positive]], logits.shape[1]).to(logits.dtype)
+            counted[picture] = positive[picture] | ~mostly_inside(predicted[picture], regions)
+        return *positive.nonzero().T, boxes[owner[positive]], labels[owner[positive]], quality, counted
+
+    def forward(self, head: YoloHead, features: Features, targets: Targets) -> Tensors:
+        output, pixels = head(features), extent(features.images)
+        predicted = output.boxes * pixels.repeat(2)
+        picture, row, truth, labels, quality, counted = on_cpu(partial(self._lessons, head), pixels, predicted, targets)
+        logits, count = output.classes[picture, row], shared_count(torch.ones_like(row).sum())
+        classes = torch.zeros_like(logits).scatter_(1, labels[:, None], 1)
         return {
-            "box": self.box_weight * self.box(found, truth).sum() / count,
+            "box": self.box_weight * self.box(predicted[picture, row], truth).sum() / count,
             "objectness": 2 * (quality_focal(output.objectness, quality) * counted).sum() / count,
             "class": 0.5 * functional.binary_cross_entropy_with_logits(logits, classes, reduction="sum") / count,
         }

@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass
+from functools import partial
 from typing import Annotated, ClassVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from torch.nn import functional
 from zoo_core.parts.boxes import anchor_grid, extent, iou, mostly_inside, shift
 from zoo_core.parts.contracts import BoxLoss, Features, Head, Loss, Specs, Targets, Tensors, from_stride
 from zoo_core.parts.layers import ConvBlock
-from zoo_core.parts.losses.common import shared_count
+from zoo_core.parts.losses.common import on_cpu, shared_count
 from zoo_core.registry.options import Range, Width
 
 _RATIOS = 1, 2, 3, 1 / 2, 1 / 3
@@ -68,6 +69,21 @@ class SSDHead(Head):
         return MultiBoxes(defaults, shift(defaults, raw[..., :4] * raw.new_tensor(_VARIANCES)), raw[..., 4:])
 
 
+def _match(pictures: int, background: int, defaults: Tensor, targets: Targets) -> tuple[Tensor, Tensor, Tensor]:
+    """The flat indices of the positive default boxes, their true boxes, and [B, N] the class of each."""
+    goals, classes = torch.zeros(pictures, len(defaults), 4), torch.full((pictures, len(defaults)), background)
+    for index in range(pictures):
+        own = targets["picture"] == index
+        classes[index, mostly_inside(defaults, targets["boxes"][own & targets["ignored"]])] = _IGNORED
+        boxes, labels = (targets[key][own & ~targets["ignored"]] for key in ("boxes", "labels"))
+        if len(boxes):
+            overlap = iou(boxes[:, None], defaults)
+            best, nearest = overlap.scatter(1, overlap.argmax(1, keepdim=True), 1.0).max(0)
+            goals[index], classes[index] = boxes[nearest], torch.where(best >= 0.5, labels[nearest], classes[index])
+    positive = (classes >= 0) & (classes < background)
+    return positive.flatten().nonzero()[:, 0], goals[positive], classes
+
+
 class MultiBoxLoss(Loss):
     """A box trains its best default box and those above IoU 0.5; each of these adds the `negatives` worst others."""
 
@@ -80,23 +96,14 @@ class MultiBoxLoss(Loss):
 
     def forward(self, head: SSDHead, features: Features, targets: Targets) -> Tensors:
         output, pixels = head(features), extent(features.images).repeat(2)
-        defaults, background = output.defaults * pixels, output.logits.shape[2] - 1
-        goals = torch.zeros_like(output.boxes)
-        classes = torch.full_like(goals[..., 0], background, dtype=torch.long)
-        for index in range(len(goals)):
-            own = targets["picture"] == index
-            classes[index, mostly_inside(defaults, targets["boxes"][own & targets["ignored"]])] = _IGNORED
-            boxes, labels = (targets[key][own & ~targets["ignored"]] for key in ("boxes", "labels"))
-            if len(boxes):
-                overlap = iou(boxes[:, None], defaults)
-                best, nearest = overlap.scatter(1, overlap.argmax(1, keepdim=True), 1.0).max(0)
-                goals[index], classes[index] = boxes[nearest], torch.where(best >= 0.5, labels[nearest], classes[index])
+        pictures, background = len(output.logits), output.logits.shape[2] - 1
+        chosen, goals, classes = on_cpu(partial(_match, pictures, background), output.defaults * pixels, targets)
         positive = (classes >= 0) & (classes < background)
-        entropy = functional.cross_entropy(output.logits.transpose(1, 2), classes, reduction="none")
+        entropy = functional.cross_entropy(output.logits.flatten(0, 1), classes.flatten(), reduction="none").view_as(classes)
         rank = (entropy * ~positive).argsort(1, descending=True).argsort(1)
         hard = rank < self.negatives * positive.sum(1, keepdim=True).clamp(min=1)
         count = shared_count(positive.sum())
         return {
-            "box": self.box_weight * self.box(output.boxes[positive] * pixels, goals[positive]).sum() / count,
-            "class": entropy[positive | hard].sum() / count,
+            "box": self.box_weight * self.box(output.boxes.flatten(0, 1)[chosen] * pixels, goals).sum() / count,
+            "class": (entropy * (positive | hard)).sum() / count,
         }

@@ -48,12 +48,16 @@ class Comparison:
             gain["stands_out"] = result.gain.verdict
         return document
 
+    @property
+    def conditions(self) -> list[str]:
+        return list(dict.fromkeys(name for row in self.rows for name in row.conditions))
+
     def tables(self) -> list[list[list[str]]]:
         """Scores and then gains, each with its header. After ± stands the standard deviation over the seeds."""
-        scores = [["", self.metric, *self.rows[0].conditions, "Parameters", "GFLOPs", "Latency", "Steps", "Training"]]
+        scores = [["", self.metric, *self.conditions, "Parameters", "GFLOPs", "Latency", "Steps", "Training"]]
         for row in self.rows:
             cost = f"{row.parameters / 1e6:.2f} M", f"{row.flops / 1e9:.2f}", f"{row.latency_ms:.1f} ms, {row.runtime}"
-            spreads = (spread.text() for spread in (row.score, *row.conditions.values()))
+            spreads = (s.text() if s else "" for s in (row.score, *map(row.conditions.get, self.conditions)))
             scores.append([row.name, *spreads, *cost, str(row.steps), f"{row.seconds:.0f} s"])
         claimed = any(gain.claim for gain in self.gains)
         gains = [["Change", *["Paper's gain"] * claimed, "Without", "With", f"Gain in {self.metric}", "Stands out"]]
@@ -63,11 +67,15 @@ class Comparison:
         return [rows for rows in (scores, gains) if len(rows) > 1]
 
     def _csv(self) -> bytes:
-        scores = [self.metric, *(f"{self.metric}_{name}" for name in self.rows[0].conditions)]
+        scores = [self.metric, *(f"{self.metric}_{name}" for name in self.conditions)]
         costs = "parameters", "flops", "latency_ms", "runtime", "steps", "seconds"
         lines: list[list[Any]] = [["name", *(name + end for name in scores for end in ("", "_deviation")), *costs]]
         for row in self.rows:
-            spreads = (value for s in (row.score, *row.conditions.values()) for value in (s.mean, s.deviation))
+            spreads = (
+                v
+                for s in (row.score, *map(row.conditions.get, self.conditions))
+                for v in (s and s.mean, s and s.deviation)
+            )
             lines.append([row.name, *spreads, *(getattr(row, name) for name in costs)])
         return to_csv(lines)
 

@@ -5,7 +5,6 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from zoo_core.engine.bench import bench
 from zoo_core.engine.comparison.plan import Plan, Row
-from zoo_core.engine.evaluate import evaluate
+from zoo_core.engine.evaluate import conditions_of, evaluate
 from zoo_core.engine.train import train
 from zoo_core.engine.training.run_folder import RESUME
 from zoo_core.media.documents import read_json
@@ -43,6 +42,7 @@ class Variant:
     changes: dict[str, Any]
     postprocessor: Spec
     training: str
+    conditions: list[str]
 
     @property
     def scoring(self) -> str:
@@ -74,7 +74,9 @@ def resolve(plan: Plan, first: Model, data_identity: Any) -> list[Variant]:
         digest = _digest(recipe | {"postprocessor": None}, start, length, plan.fraction, data_identity)
         readable = re.sub(r"[^a-z0-9]+", "-", row.name.lower())[:40].strip("-")
         folders.setdefault(digest, f"{readable or 'row'}-{digest}")
-        variants.append(Variant(row, name, changes, recipe["postprocessor"], folders[digest]))
+        needed = [gain.condition for gain in plan.gains if gain.condition and row.name in (gain.row, gain.against)]
+        conditions = list(conditions_of(model.task, plan.conditions) | conditions_of(model.task, needed))
+        variants.append(Variant(row, name, changes, recipe["postprocessor"], folders[digest], conditions))
     return variants
 
 
@@ -84,7 +86,6 @@ class Run:
     variants: list[Variant]  # of one training
     seed: int
     out: Path
-    conditions: Sequence[str]
     device: str
 
     @property
@@ -100,7 +101,7 @@ class Run:
 
     def scores(self, variant: Variant) -> dict[str, Any] | None:
         scores = self.record().get(f"scores {variant.scoring}")
-        return scores if scores and scores["conditions"].keys() >= set(self.conditions) else None
+        return scores if scores and scores["conditions"].keys() >= set(variant.conditions) else None
 
     def _trained(self, variant: Variant, runtime: str) -> Model:
         return load(self.folder, device=self.device, runtime=runtime, postprocessor=variant.postprocessor)
@@ -110,17 +111,17 @@ class Run:
         if not self.record():
             model, resume = self.variants[0].open(self.device), (self.folder / RESUME).exists()
             options: dict[str, Any] = {"minutes": minutes, "seed": self.seed, "fraction": self.plan.fraction}
-            train(model, self.plan.data, self.folder, resume=resume, keep_best=False, **options)
+            train(model, self.plan.data, self.folder, resume=resume, validate=False, **options)
             *_, last = csv.DictReader(read_lines(self.folder / "metrics.csv"))
             self._note(steps=int(last["step"]), seconds=float(last["seconds"]))
         (self.folder / RESUME).unlink(missing_ok=True)
         for variant in self.variants:
             if not self.scores(variant):
                 with silence():
-                    scores = evaluate(self._trained(variant, "torch"), self.plan.data, None, self.conditions)
-                self._note(
-                    **{f"scores {variant.scoring}": {"metrics": scores.metrics, "conditions": scores.conditions}}
-                )
+                    scores = evaluate(self._trained(variant, "torch"), self.plan.data, None, variant.conditions)
+                key = f"scores {variant.scoring}"
+                conditions = self.record().get(key, {}).get("conditions", {}) | scores.conditions
+                self._note(**{key: {"metrics": scores.metrics, "conditions": conditions}})
 
     def cost(self, variant: Variant) -> dict[str, Any]:
         """Of a 4:3 picture at the model's size. A multiplication and its addition are two FLOPs."""

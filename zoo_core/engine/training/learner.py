@@ -113,9 +113,10 @@ class Learner:
         scaled = self.accelerator.scaler is not None  # float16 overflows now and then, and skips that step
         if not self.accelerator.reduce(total.detach() + (0 if scaled else norm)).isfinite():
             return None
+        values = {name: value.item() for name, value in losses.items()}  # now, or it would wait for the update
         self.stepper.step()
         torch._foreach_lerp_(self.averaged, self.current, 1 - min(self.settings.ema, number / (number + 9)))
-        return {name: value.item() for name, value in losses.items()}
+        return values
 
     def state(self) -> Tensors:
         moments = self.optimizer.state_dict()["state"]

@@ -62,11 +62,10 @@ class Run:
     learner: Learner
     batches: Batches
     teacher: Teacher | None
-    val: list[Item]
+    val: list[Item]  # if empty, the last weights are kept
     val_name: str
     views: dict[str, Any]
     team: Team
-    keep_best: bool  # else the last weights, with no validation before the end
     began: float  # on the monotonic clock, less the time of earlier sittings
     losses: dict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
     seconds_per_picture: float = 0.0
@@ -81,8 +80,8 @@ class Run:
     def _validation_is_due(self, done: float, seconds_since: float) -> bool:
         """With epochs, the clock has no say: an unbroken run and a resumed one choose among the same weights."""
         steps, epoch = self.state.step - self.state.validated_step, self.batches.steps_per_epoch
-        if done >= 1 or not self.keep_best or steps < max(epoch, 10):
-            return done >= 1
+        if done >= 1 or not self.val or steps < max(epoch, 10):
+            return done >= 1 and bool(self.val)
         if self.state.minutes is None:
             return steps >= epoch * math.ceil(_SPACING / 2 * len(self.val) / len(self.batches.sampler))
         return done < 0.9 and seconds_since > _SPACING * self._validation_seconds()
@@ -170,9 +169,9 @@ class Run:
                 if validate and not stop:
                     self._validate(done)
                     validated = self.seconds
-                elif self.losses and done - logged >= 1 / _LOG_ROWS:
+                elif self.losses and (done - logged >= 1 / _LOG_ROWS or done >= 1):
                     self._log(logged := done, {})
-                if (validate or save or stop) and (state.step > first_step or done >= 1):
+                if done >= 1 or ((validate or save or stop) and state.step > first_step):
                     self._save()
                     saved = self.seconds
                 if stop:

@@ -23,7 +23,7 @@ class Request:
     fraction: float
     teacher: str | None
     lender: Model | None  # of its backbone's weights
-    keep_best: bool
+    validate: bool
 
     def command(self) -> str:
         """With folders by their names alone."""

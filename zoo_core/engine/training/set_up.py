@@ -96,6 +96,7 @@ def set_up(
     accelerator.wait_for_everyone()
     size = min(settings.batch, max(2, len(sampler)))
     batches = Batches(sampler, size, request.seed, accelerator.process_index, accelerator.num_processes)
+    val = data.val if request.validate else []
     config, val_name = Config(recipe, data.classes, provenance), f"{data_name(request.data[0])} val"
     return Run(
         request.out,
@@ -104,10 +105,9 @@ def set_up(
         learner,
         batches,
         teacher,
-        data.val,
+        val,
         val_name,
         views,
         team,
-        request.keep_best,
         began - state.seconds,
     )

@@ -1,10 +1,13 @@
 """Pieces that several losses use."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
 from torch import Tensor, distributed
 from torch.nn import functional
+
+from zoo_core.parts.contracts import Targets
 
 
 def _processes() -> int:
@@ -30,6 +33,15 @@ def shared_sum(tensor: Tensor) -> Tensor:
 def shared_count(count: Tensor) -> Tensor:
     """A normaliser, at least 1, averaged over the processes: their mean gradient is then that of the joint batch."""
     return shared_sum(count.detach().float()).clamp(min=1) / _processes()
+
+
+@torch.no_grad()
+def on_cpu(match: Callable[..., Iterable[Tensor]], first: Tensor, *others: Tensor | Targets) -> list[Tensor]:
+    """Runs a loss's matching of targets on the CPU. On a GPU, each of its small steps would wait for the device."""
+    moved = (
+        x.detach().cpu() if isinstance(x, Tensor) else {k: v.cpu() for k, v in x.items()} for x in (first, *others)
+    )
+    return [tensor.to(first.device) for tensor in match(*moved)]
 
 
 def quality_focal(logits: Tensor, quality: Tensor) -> Tensor:
