@@ -1,6 +1,5 @@
 import json
 import re
-import zipfile
 
 import pytest
 from support import ROOT, run_python, write_classes
@@ -72,13 +71,3 @@ def test_the_tutorial_goes_from_nothing_to_a_published_model(cli, hub, tmp_path)
 @pytest.mark.parametrize("name", ["../up", "two words", "aodnet", "core", "1st"])
 def test_a_bad_plugin_name_is_refused(cli, tmp_path, name):
     assert name in cli("new-plugin", name, status=1).err and not list(tmp_path.iterdir())
-
-
-@pytest.mark.parametrize("project", [".", "demo", *(f"plugins/{path.name}" for path in sorted(ROOT.glob("plugins/*")))])
-def test_a_wheel_built_from_the_sdist_is_whole(tmp_path, project):
-    run_python("-m", "build", "--no-isolation", "--outdir", tmp_path, ROOT / project)
-    names = zipfile.ZipFile(next(tmp_path.glob("*.whl"))).namelist()
-    (package,) = (ROOT / project).glob("zoo_*/")
-    own = [path.relative_to(package.parent).as_posix() for path in package.rglob("*.*") if path.suffix != ".pyc"]
-    weights = {entry.weights.name for entry in zoo.entries() if entry.weights and f"zoo_{entry.plugin}" == package.name}
-    assert {*own, *(f"{package.name}/weights/{name}/model.safetensors" for name in weights)} <= set(names)

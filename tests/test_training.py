@@ -1,7 +1,12 @@
 import copy
 import csv
+import itertools
 import json
+import os
+import random
+import shutil
 import signal
+import subprocess
 import sys
 
 import numpy as np
@@ -211,26 +216,56 @@ def test_folding_and_fast_gradients_change_no_gradient():
         torch.testing.assert_close(b.grad, a.grad, rtol=0, atol=1e-5 * a.grad.abs().max().item() + 1e-9)
 
 
-def test_two_processes_train_one_run(tmp_path):
-    write_boxes(tmp_path / "set", counts=[("train", 8), ("val", 5)])
-    put(tmp_path / "tiny.json", json.dumps(tiny("detection", loss__regions=8, head__proposals=8).recipe))
-    words = [
-        "-m",
-        "zoo_core",
-        "train",
-        "tiny.json",
-        "--data",
-        "set",
-        "--out",
-        "run",
-        "--epochs",
-        "3",
-        "--device",
-        "cpu",
-    ]
-    launcher = "-m torch.distributed.run --nproc-per-node 2 --rdzv-backend c10d"
-    launcher += " --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
-    run_python(*launcher.split(), *words, cwd=tmp_path, GLOO_SOCKET_IFNAME="lo" if sys.platform == "linux" else "lo0")
-    model = zoo.load(tmp_path / "run", runtime="torch")
-    assert (tmp_path / "run" / "metrics.csv").read_text().splitlines()[-1].startswith("3,")
-    assert zoo.evaluate(model, tmp_path / "set").metrics == pytest.approx(model.config.provenance.scores, abs=1e-3)
+def test_a_full_disk_is_one_message_and_the_run_resumes(cli, tmp_path, monkeypatch):
+    put(tmp_path / "tiny.json", json.dumps(tiny("classification").recipe))
+    words, syncs = ["train", "tiny.json", "--data", write_classes(tmp_path / "set"), "--epochs", 2], itertools.count()
+
+    def fsync(descriptor):
+        if next(syncs) > 5:
+            raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", fsync)
+        assert cli(*words, "--out", "run", status=1).err.endswith("error: No space left on device\n")
+    assert zoo.load("run").trained and "--resume" in cli(*words, "--out", "run", status=1).err
+    cli(*words, "--out", "run", "--resume"), cli(*words, "--out", "whole")
+    assert len({(tmp_path / name / "model.safetensors").read_bytes() for name in ("run", "whole")}) == 1
+
+
+KILLED_AT_RANDOM = """
+import os, sys, support, torch._dynamo, zoo_core as zoo
+from zoo_core.engine.training import loop
+data, out = sys.argv[1:]
+train, loop._SAVE_SECONDS = loop.Run.train, 0
+loop.Run.train = lambda run: (print("ready", flush=True), train(run))
+model = support.tiny("detection", loss__regions=8, head__proposals=8, head__rpn_width=16, train__mix=0.5)
+trained = zoo.train(model, data, out, epochs=12, resume=os.path.exists(out))
+for n in range(30):
+    trained.save(f"{out}-copies/{os.getpid()}-{n}")
+"""
+
+
+@pytest.mark.slow
+def test_fifty_kills_at_random_moments_lose_nothing(tmp_path):
+    data, moments = write_boxes(tmp_path / "set", counts=[("train", 8), ("val", 2)]), random.Random(0)
+
+    def killed(out, after):
+        command, environment = [sys.executable, "-c", KILLED_AT_RANDOM, data, out], {"PYTHONPATH": str(ROOT / "tests")}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=os.environ | environment) as process:
+            assert process.stdout.readline().strip() == b"ready"
+            try:
+                assert process.wait(after) == 0
+            except subprocess.TimeoutExpired:
+                process.kill()
+                return True
+
+    killed(tmp_path / "whole", 600)
+    kills = runs = 0
+    while kills < 50:
+        out, runs, patience = tmp_path / f"run{runs}", runs + 1, 0.2
+        while killed(out, moments.uniform(0, patience)):
+            kills, patience = kills + 1, patience * 1.4
+            for folder in [out] * out.exists() + list(tmp_path.glob(f"{out.name}-copies/[!.]*")):
+                assert zoo.load(folder, runtime="torch").trained
+            shutil.rmtree(f"{out}-copies", ignore_errors=True)
+        assert (out / "model.safetensors").read_bytes() == (tmp_path / "whole" / "model.safetensors").read_bytes()

@@ -15,6 +15,7 @@ import httpx
 import numpy as np
 import psutil
 import pytest
+from awkward import assert_plays_like_the_phone_clip, assert_same_boxes, awkward_pictures, phone_clip
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from PIL import Image
@@ -26,6 +27,17 @@ import zoo_core as zoo
 
 PHOTO = zoo.sample_pictures()[1]
 PATIENCE = 120_000  # milliseconds
+WATCH = """
+import pathlib, sys
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.sendto", "socket.getaddrinfo"):
+        host = arguments[0] if event == "socket.getaddrinfo" else arguments[1][0]
+        with pathlib.Path(__file__).with_name("hosts").open("a") as file:
+            print(host, file=file)
+        if host != "127.0.0.1":
+            raise OSError("refused by the test")
+sys.addaudithook(watch)
+"""
 
 
 @contextmanager
@@ -51,10 +63,11 @@ def serving(command, scratch, **environment):
 def demo(tmp_path_factory, brightness):
     scratch = tmp_path_factory.mktemp("demo")
     marked = with_random_weights(tiny("classification"), ["<b>bold</b>", "=1+1"]).save(scratch / "marked")
-    with serving(
-        ["-m", "zoo_core", "demo", brightness / "run", marked], scratch, PYTHONPATH=str(brightness / "site")
-    ) as server:
+    watch = put(scratch / "watch" / "sitecustomize.py", WATCH).parent
+    paths = os.pathsep.join(map(str, (brightness / "site", watch)))
+    with serving(["-m", "zoo_core", "demo", brightness / "run", marked], scratch, PYTHONPATH=paths) as server:
         yield server
+    assert set((watch / "hosts").read_text().split()) == {"127.0.0.1"}  # after all that the tests made it do
 
 
 @pytest.fixture(scope="module")
@@ -161,6 +174,29 @@ def test_the_documented_api_call_runs(demo, tmp_path, monkeypatch):
     snippet, names = re.search(r"```python\n(.*?)```", (ROOT / "docs" / "demo.md").read_text("utf-8"), re.DOTALL)[1], {}
     exec(snippet.replace("http://127.0.0.1:7860", demo.address), names)
     assert names["result"]["detections"][0]["label"] == "person" and Image.open(names["drawn"]).size == (512, 512)
+
+
+def test_awkward_pictures_give_the_clean_pictures_result(demo, tmp_path):
+    client = Client(demo.address, verbose=False)
+
+    def answer(path):
+        result, _ = client.predict("awf-yolov4", handle_file(path), {}, api_name="/predict")
+        return result
+
+    for awkward, clean in awkward_pictures(tmp_path):
+        assert_same_boxes(answer(awkward), answer(clean))
+    for size in (1, 1), (5000, 3):
+        assert answer(put(tmp_path / "thin.png", Image.new("RGB", size)))["width"] == size[0]
+    cut, huge = put(tmp_path / "cut.jpg", PHOTO.read_bytes()[:3000]), put(tmp_path / "huge.ppm", b"P5 8000 8000 255 ")
+    for path, message in (cut, "cut.jpg cannot be read"), (huge, "the limit is 50,000,000"):
+        with pytest.raises(AppError, match=message):
+            answer(path)
+
+
+def test_a_phones_video_comes_back_upright_with_its_timing_and_sound(demo, tmp_path):
+    clip = phone_clip(tmp_path / "phone é.mov")
+    _, drawn = Client(demo.address, verbose=False).predict("densenet3d", handle_file(clip), {}, api_name="/predict")
+    assert_plays_like_the_phone_clip(drawn)
 
 
 def test_a_visitor_can_name_no_path_repository_or_address(demo, brightness):

@@ -11,9 +11,10 @@ import gradio as gr
 from starlette.middleware import Middleware
 
 import zoo_core as zoo
+from zoo_core.limits import DEMO_UPLOAD_MB
 from zoo_demo.catalogue import Catalogue
 from zoo_demo.page import Page
-from zoo_demo.service import UPLOAD_MB, Service
+from zoo_demo.service import Service
 
 QUEUE = 32
 _POLICY = b"default-src 'self' 'unsafe-inline' 'unsafe-eval' blob: data:"
@@ -46,7 +47,7 @@ def serve(models: Sequence[str] = (), host: str = "127.0.0.1", port: int | None 
             server_name=host,
             server_port=port,
             share=False,
-            max_file_size=f"{UPLOAD_MB}mb",
+            max_file_size=f"{DEMO_UPLOAD_MB}mb",
             allowed_paths=[str(path) for offer in catalogue.offers.values() for path in offer.examples],
             state_session_capacity=1000,
             enable_monitoring=False,

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any
 
 import zoo_core as zoo
+from zoo_core.limits import DEMO_FRAMES, DEMO_PIXELS
 from zoo_demo.catalogue import Catalogue
 
-UPLOAD_MB, MOST_PIXELS, MOST_FRAMES = 100, 50_000_000, 3600
 KEEP_SECONDS = 900
 _REMEMBERED, _REMEMBERED_PIXELS = 32, 150_000_000
 
@@ -82,7 +82,7 @@ class Service:
         model, about = self.catalogue.model(label).viewed(projection=projection), (label, path, projection)
 
         def run() -> _Kept:
-            picture = zoo.read_picture(path, model.decode_side, MOST_PIXELS)
+            picture = zoo.read_picture(path, model.decode_side, DEMO_PIXELS)
             started = time.perf_counter()
             found = model.candidates(picture, model.optional_outputs)
             return _Kept(about, found, picture.size[0] * picture.size[1], 1000 * (time.perf_counter() - started))
@@ -119,8 +119,8 @@ class Service:
         with (folder / "result.jsonl").open("w", encoding="utf-8") as lines:
 
             def report(result: Any, files: dict[str, str]) -> None:
-                if len(rows) >= MOST_FRAMES or result.picture.size[0] * result.picture.size[1] > MOST_PIXELS:
-                    raise zoo.ZooError(f"The demo takes {MOST_FRAMES} frames of at most {MOST_PIXELS:,} pixels.")
+                if len(rows) >= DEMO_FRAMES or result.picture.size[0] * result.picture.size[1] > DEMO_PIXELS:
+                    raise zoo.ZooError(f"The demo takes {DEMO_FRAMES} frames of at most {DEMO_PIXELS:,} pixels.")
                 saved.update(files)
                 rows.append({"frame": result.frame, "time": round(result.time or 0, 2), "result": result.summary()})
                 print(json.dumps(result.to_dict() | {"source": Path(path).name}), file=lines)

@@ -14,6 +14,10 @@ class Team:
     size: int = 1
     gather: Callable[[list[Any]], list[Any]] = list  # joins every process's list, by rank
 
+    def from_first(self, get: Callable[[], Any]) -> Any:
+        """What `get` gives in the first process, which may be on another machine."""
+        return self.gather([get()] if self.is_first else [])[0]
+
     @property
     def is_first(self) -> bool:
         return self.rank == 0

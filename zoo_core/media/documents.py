@@ -70,7 +70,7 @@ def read_yaml(path: Path, typed: bool = False) -> Any:
     try:
         _check_yaml(text, path)
         return _check_nesting(yaml.load(text, _TypedLoader if typed else yaml.CBaseLoader), path)
-    except (yaml.YAMLError, ValueError) as error:
+    except (yaml.YAMLError, ValueError, LookupError, AttributeError) as error:  # the last three from tags like !!int
         raise ZooError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
 
 

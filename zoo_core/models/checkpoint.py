@@ -1,6 +1,7 @@
 """The checkpoint folder: `config.json`, `model.safetensors` and a card. Reading it imports no torch."""
 
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -11,8 +12,9 @@ from typing import Any
 
 from safetensors import SafetensorError, safe_open
 
+from zoo_core.limits import MAX_CLASSES, MAX_PARAMETERS
 from zoo_core.media.documents import read_json
-from zoo_core.media.files import is_litter, replacing
+from zoo_core.media.files import is_litter, read_bytes, replacing
 from zoo_core.messages import ZooError
 from zoo_core.models.recipe import Recipe, normalise, plugin_names
 from zoo_core.registry import plugins
@@ -81,7 +83,29 @@ def _provenance(document: Mapping[str, Any]) -> Provenance:
     )
 
 
+def _graphs(graphs: Any) -> dict[str, Any] | None:
+    if not graphs:
+        return None
+    shapes = {
+        graph: {side: {name: list(shape) for name, shape in ports.items()} for side, ports in sides.items()}
+        for graph, sides in graphs["shapes"].items()
+    }
+    return graphs | {"shapes": shapes}
+
+
+def _check_links(folder: Path, name: object) -> None:
+    """A snapshot in the Hub's cache is made of links into that cache; no other folder's may lead outside it."""
+    real = folder.resolve()
+    home = real.parents[2] if real.match("models--*/snapshots/*") else real
+    for path in (folder / CONFIG, folder / WEIGHTS, *folder.glob("*.onnx")):
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(home):
+            raise ZooError(f"The {path.name} of {name} is a link to outside its folder. Put the file itself there.")
+        if path.exists() and not path.is_file():
+            raise ZooError(f"The {path.name} of {name} is not a plain file.")
+
+
 def read_config(folder: Path, name: object) -> Config:
+    _check_links(folder, name)
     document = read_json(folder / CONFIG) if (folder / CONFIG).is_file() else None
     if not isinstance(document, dict) or type(document.get("format")) is not int or "recipe" not in document:
         raise ZooError(f"{name} is not a zoo model: it has no {CONFIG} with a format and a recipe.")
@@ -92,8 +116,10 @@ def read_config(folder: Path, name: object) -> Config:
         classes = document["classes"]
         if not isinstance(classes, list) or not classes or not all(isinstance(item, str) for item in classes):
             raise ValueError("classes must be a list of names")
-        return Config(normalise(document["recipe"]), classes, _provenance(document), document.get("graphs"))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        if len(classes) > MAX_CLASSES:
+            raise ZooError(f"{name} has more than the limit of {MAX_CLASSES:,} classes.")
+        return Config(normalise(document["recipe"]), classes, _provenance(document), _graphs(document.get("graphs")))
+    except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise ZooError(f"The {CONFIG} of {name} is malformed: {type(error).__name__}: {error}.") from None
 
 
@@ -101,7 +127,7 @@ def read_weights(folder: Path, name: object) -> bytes:
     """The file's bytes, so that a model stays what it was when its folder changes."""
     try:
         with safe_open(folder / WEIGHTS, "numpy"):
-            return (folder / WEIGHTS).read_bytes()
+            return read_bytes(folder / WEIGHTS, 4 * MAX_PARAMETERS)
     except FileNotFoundError:
         raise ZooError(f"{name} has no {WEIGHTS}.") from None
     except SafetensorError as error:

@@ -100,7 +100,7 @@ class Executor:
 
     def _open_graphs(self, folder: Path) -> Runtime:
         """Another library's published weights stay in float32, so that they give that library's own answers."""
-        return GraphRuntime(folder, self.signature, exact=self.published)
+        return GraphRuntime(folder, self.signature, exact=self.published, foreign=folder == self.export)
 
     def _graph_runtime(self) -> Runtime:
         if self.export:

@@ -10,7 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from zoo_core.limits import MAX_INPUT_SIZE, MAX_PARAMETERS
+from zoo_core.media.files import read_bytes
 from zoo_core.messages import ZooError
+from zoo_core.models.graph_checks import check_content, check_sizes
 from zoo_core.models.runtime import Runtime, Signature
 from zoo_core.parts.array_contracts import Arrays
 
@@ -36,34 +39,52 @@ def signature_of(graphs: Mapping[str, Any]) -> Signature:
         signature = Signature(**graphs["signature"])
         if signature.fixed_size:
             signature.fixed_size = (int(signature.fixed_size[0]), int(signature.fixed_size[1]))
-        if not all(step.isidentifier() for step in signature.steps) or signature.divisor < 1:
-            raise ValueError("a step's name or the divisor is not valid")
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        sides = signature.divisor, *(signature.fixed_size or ())
+        if not all(name.isidentifier() for name in (*signature.steps, *signature.optional_outputs)):
+            raise ValueError("the name of a step or an output is not valid")
+        if not all(type(side) is int and 1 <= side <= MAX_INPUT_SIZE for side in sides):
+            raise ValueError(f"its input's sides must be from 1 to {MAX_INPUT_SIZE}")
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
         raise ZooError(f"The export's description of its graphs is malformed: {error}.") from None
     return signature
 
 
 class GraphRuntime(Runtime):
-    """With `exact`, everything stays in float32; otherwise OpenVINO takes 16 bits where the processor has them."""
+    """With `exact`, everything stays in float32; otherwise OpenVINO takes 16 bits where the processor has them.
+
+    `foreign` graphs, which this process did not make or cache, are vetted for each shape of input.
+    """
 
     name = "openvino"
 
-    def __init__(self, folder: Path, signature: Signature, exact: bool = False) -> None:
+    def __init__(self, folder: Path, signature: Signature, exact: bool = False, foreign: bool = False) -> None:
         self.signature, self.settings = signature, _EXACT if exact else {}
         self.requests: dict[tuple[Any, ...], Any] = {}
         self.uses, self.fixed = Counter[tuple[int, ...]](), set[tuple[int, ...]]()
         self.lock = threading.Lock()
-        self.models = {}
+        self.folder, self.models = folder, {}
+        self.foreign, self.vetted = foreign, set[str]()
         for graph in ("network", *signature.steps):
-            try:  # from bytes, so that a graph cannot name other files
-                self.models[graph] = _core().read_model((folder / f"{graph}.onnx").read_bytes())
+            try:
+                content = read_bytes(folder / f"{graph}.onnx", MAX_PARAMETERS)
+                if foreign:
+                    check_content(content, folder / f"{graph}.onnx")
+                self.models[graph] = _core().read_model(content)
             except (OSError, RuntimeError):
                 raise ZooError(f"{folder / graph}.onnx is missing, truncated or damaged.") from None
         self.first_state = {
-            port.any_name: np.zeros([d.get_length() if d.is_static else 1 for d in port.partial_shape], np.float32)
+            port.any_name: np.broadcast_to(
+                np.float32(0), [d.get_length() if d.is_static else 1 for d in port.partial_shape]
+            )
             for port in self.models["network"].inputs
             if port.any_name != "images"
         }
+
+    def _vet(self, graph: str, inputs: Mapping[str, np.ndarray]) -> None:
+        shapes = {name: (np.moveaxis(a, 3, 1) if name == "images" else a).shape for name, a in inputs.items()}
+        if (key := f"{graph} {shapes}") not in self.vetted:
+            check_sizes(self.models[graph], shapes, self.folder / f"{graph}.onnx")
+            self.vetted.add(key)
 
     def _compile(
         self, settings: dict[str, str], graph: str, wanted: frozenset[str], shape: tuple[int, ...] | None
@@ -94,11 +115,16 @@ class GraphRuntime(Runtime):
         with self.lock:
             key = graph, wanted, self._fixed_shape(inputs["images"].shape[1:3]) if graph == "network" else None
             inputs = {**self.first_state, **inputs} if graph == "network" else dict(inputs)
+            if self.foreign:
+                self._vet(graph, inputs)
             try:
                 return self._infer(key, inputs, self.settings)
             except RuntimeError:  # some layers, such as float ones between int8 ones, have no 16-bit kernel
                 self.requests.pop(key, None)
+            try:
                 return self._infer(key, inputs, _EXACT)
+            except RuntimeError as error:
+                raise ZooError(f"{self.folder / graph}.onnx cannot be run: {str(error).strip()[-300:]}") from None
 
     def _infer(self, key: Any, inputs: Mapping[str, np.ndarray], settings: dict[str, str]) -> Arrays:
         if key not in self.requests:

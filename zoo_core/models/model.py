@@ -227,7 +227,11 @@ class Model:
         self.executor.pictures_seen += len(images)
         arrays = runtime.run("network", {"images": images, **state}, frozenset(outputs))
         state.update({name[5:]: arrays.pop(name) for name in list(arrays) if name.startswith("next_")})
-        return self._follow_up(runtime.run, arrays) if signature.steps else arrays
+        arrays = self._follow_up(runtime.run, arrays) if signature.steps else arrays
+        name = self.task.per_class_output  # weights are checked when they load, and graphs here
+        if self.executor.export and name and np.shape(arrays.get(name, 0))[-1:] != (len(self.classes),):
+            raise ZooError(f"The graphs of {self.name} give no {name} for its {len(self.classes)} classes.")
+        return arrays
 
     @cached_property
     def _follow_up(self) -> Any:
@@ -268,7 +272,8 @@ class Model:
         self.require_trained()
         config: Config = replace(self.config, recipe=complete(self.recipe))
         if self.executor.export:
-            tensors = {path.name: path.read_bytes() for path in self.executor.export.glob("*.onnx")}
+            names = [f"{graph}.onnx" for graph in ("network", *self.executor.signature.steps)]
+            tensors = {name: (self.executor.export / name).read_bytes() for name in names}
         elif self.executor.weights and not half:
             tensors = {WEIGHTS: self.executor.weights}
         else:

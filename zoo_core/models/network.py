@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,12 @@ from zoo_core.models.recipe import Recipe, Spec, complete_spec, short_name
 from zoo_core.parts.contracts import Backbone, BoxLoss, Features, Head, Loss, Maps, Misfit, Tensors
 from zoo_core.parts.memory import Memory
 from zoo_core.registry import entries, find
+
+_CHEAP_TO_TRY = 250_000_000  # parameters
+
+
+class _TooLarge(ZooError):
+    pass
 
 
 @contextmanager
@@ -35,7 +41,7 @@ def _at_most(parameters: int) -> Iterator[None]:
         nonlocal total
         total += parameter.numel()
         if total > parameters:
-            raise ZooError(f"The recipe asks for a network of more than {parameters:,} parameters.")
+            raise _TooLarge(f"The recipe asks for a network of more than {parameters:,} parameters.")
 
     with nn.modules.module.register_module_parameter_registration_hook(count):
         yield
@@ -58,12 +64,21 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone: Backbone | None = None
-        self.necks = nn.ModuleList()
-        with _at_most(most_parameters):
-            if recipe["backbone"]:
-                self._build_from_parts(recipe, classes, pretrained, backbone_state)
-            else:
-                self._build_whole(recipe, classes, pretrained)
+
+        def build(most: int, pretrained: bool) -> None:
+            self.necks = nn.ModuleList()
+            with _at_most(most):
+                if recipe["backbone"]:
+                    self._build_from_parts(recipe, classes, pretrained, backbone_state)
+                else:
+                    self._build_whole(recipe, classes, pretrained)
+
+        try:
+            build(min(most_parameters, _CHEAP_TO_TRY), pretrained)
+        except _TooLarge:  # count it without memory first, as far as its code allows
+            with torch.device("meta"), suppress(RuntimeError):
+                build(most_parameters, False)
+            build(most_parameters, pretrained)
         self.stateful = any(getattr(module, "stateful", False) for module in self.modules())
         self.eval()
 

@@ -1,11 +1,15 @@
 """A network's tensors to safetensors bytes, and strictly back."""
 
+import math
 from collections.abc import Mapping
+from contextlib import ExitStack
+from typing import Any
 
 import torch
 from safetensors.torch import load, save
 from torch import Tensor
 
+from zoo_core.limits import MAX_ACTIVATIONS
 from zoo_core.messages import ZooError
 from zoo_core.models.checkpoint import Config
 from zoo_core.models.network import Network, what_fits
@@ -21,8 +25,29 @@ def to_bytes(state: Mapping[str, Tensor], half: bool = False, metadata: dict[str
     return save({name: stored(tensor) for name, tensor in state.items()}, metadata)
 
 
+@torch.no_grad()
+def _check_activations(network: Network, size: int, name: str) -> None:
+    """A small file can describe a wide layer on a large input. Layers grow with the area, so a blank shows it."""
+    if network.input.fixed_size or network.backbone is None:
+        return
+    blank = network.blank(64)
+
+    def check(layer: Any, inputs: Any, output: Any) -> None:
+        grows = isinstance(output, Tensor) and output.dim() > 2 and math.prod(output.shape[1:]) > max(output.shape[1:])
+        if grows and output.numel() * (size / blank.shape[2]) ** 2 > MAX_ACTIVATIONS:
+            raise ZooError(f"At size {size}, {name} needs more than the limit of {MAX_ACTIVATIONS:,} values at once.")
+
+    with ExitStack() as hooks:
+        for layer in network.modules():
+            hooks.enter_context(layer.register_forward_hook(check))
+        network.run("network", {"images": blank})
+
+
 def trained_network(config: Config, content: bytes, name: str) -> Network:
-    state = load(content)
+    try:
+        state = load(content)
+    except (KeyError, RuntimeError, ValueError) as error:  # a type that this torch lacks
+        raise ZooError(f"The weights of {name} cannot be read: {error}.") from None
     budget = 4 * sum(tensor.numel() for tensor in state.values()) + _DROPPED_PARAMETERS
     network = Network(config.recipe, len(config.classes), most_parameters=budget)
     fitting = what_fits(network, state)
@@ -32,4 +57,5 @@ def trained_network(config: Config, content: bytes, name: str) -> Network:
             f"or of another shape, the first being {odd[0]}."
         )
     network.load_state_dict(fitting)
+    _check_activations(network, config.recipe["size"], name)
     return network

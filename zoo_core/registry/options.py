@@ -1,7 +1,7 @@
 """A part's options are the keyword-only parameters of its constructor. This checks values against them."""
 
 import inspect
-import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -68,8 +68,10 @@ def _convert(value: Any, annotation: Any) -> Any:
         raise ValueError(f"one of {', '.join(map(str, arguments))}")
     elif origin in (Sequence, list):
         return [_convert(item, arguments[0]) for item in (value if isinstance(value, list | tuple) else [value])]
+    elif origin is dict:
+        return {key: _convert(item, arguments[1]) for key, item in _convert(value, dict).items()}
     elif annotation is float:
-        if isinstance(value, bool) or not isinstance(value, int | float) or not math.isfinite(value):
+        if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) <= sys.float_info.max:
             raise ValueError("a number")
         return float(value)
     elif annotation in _PLAIN and type(value) is not annotation:
@@ -94,5 +96,5 @@ def check_options(factory: Any, given: Mapping[str, Any], owner: str) -> dict[st
         try:
             checked[key] = _convert(value, option.annotation)
         except ValueError as error:
-            raise ZooError(f"The option {key} of {owner} must be {error}, not {value!r}.") from None
+            raise ZooError(f"The option {key} of {owner} must be {error}, not {value!r:.80}.") from None
     return checked

@@ -85,6 +85,7 @@ class Task:
     default_classes: ClassVar[Sequence[str]] = ("class 0", "class 1")  # of an untrained model
     wants_overview: ClassVar[bool] = False  # whether the whole picture is a view beside its tiles
     export_notes: ClassVar[str] = ""  # for an export's card: how to read the outputs
+    per_class_output: ClassVar[str] = ""  # the network's output whose last axis counts the classes
     conditions: ClassVar[Mapping[str, Condition]] = {name: Condition.of(c) for name, c in CONDITIONS.items()}
     reporter: ClassVar[type[Reporter]] = Reporter  # its sections of `zoo eval --report`
     scored_by: ClassVar[str] = "class"  # what the names in `Scores.per_class` are

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from zoo_core.limits import MAX_CLASSES
 from zoo_core.messages import ZooError, say, suggest
 
 _SPLIT_NAMES = {"train": "train", "training": "train", "trainval": "trainval", "test": "test", "testing": "test"}
@@ -37,12 +38,20 @@ class Faults:
         return [f"{len(places)} x {kind} (first: {places[0]})" for kind, places in self.places.items()]
 
 
+def check_class_count(count: int) -> None:
+    if count > MAX_CLASSES:
+        raise ZooError(f"The data has {count:,} classes; the limit is {MAX_CLASSES:,}.")
+
+
 @dataclass
 class Dataset:
     layout: str
     classes: list[str]
     splits: dict[str, list[Item]]
     faults: Faults = field(default_factory=Faults)
+
+    def __post_init__(self) -> None:
+        check_class_count(len(self.classes))
 
     def for_scoring(self, split: str | None) -> tuple[str, list[Item]]:
         """The named split; by default val, or the only one."""

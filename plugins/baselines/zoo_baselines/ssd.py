@@ -99,7 +99,9 @@ class MultiBoxLoss(Loss):
         pictures, background = len(output.logits), output.logits.shape[2] - 1
         chosen, goals, classes = on_cpu(partial(_match, pictures, background), output.defaults * pixels, targets)
         positive = (classes >= 0) & (classes < background)
-        entropy = functional.cross_entropy(output.logits.flatten(0, 1), classes.flatten(), reduction="none").view_as(classes)
+        entropy = functional.cross_entropy(output.logits.flatten(0, 1), classes.flatten(), reduction="none").view_as(
+            classes
+        )
         rank = (entropy * ~positive).argsort(1, descending=True).argsort(1)
         hard = rank < self.negatives * positive.sum(1, keepdim=True).clamp(min=1)
         count = shared_count(positive.sum())

@@ -69,7 +69,7 @@ def cast_rays(volume: Tensor, yaw: float, pitch: float, size: tuple[int, int], s
     crossings = ((2 * corners / cells - 1) * half - camera)[:, None, None] / rays
     near, far = crossings.amin(0).amax(-1), crossings.amax(0).amin(-1)
     hit = far > near
-    rays, near, far = rays[hit], near[hit, None], far[hit, None]
+    rays, near, far = rays[hit], near[hit][:, None], far[hit][:, None]
 
     def sample(index: int) -> Tensor:
         depth = near + (index + 0.5) * step

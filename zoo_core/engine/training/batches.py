@@ -1,6 +1,7 @@
 """Batches as a function of the seed, the step and the progress: a resumed run sees what an unbroken one would."""
 
 import itertools
+import sys
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,8 +10,12 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
 
+from zoo_core.messages import ZooError, say
+from zoo_core.parts.array_contracts import Sample
 from zoo_core.parts.contracts import Tensors
 from zoo_core.tasks.sampling import Placement, Sampler
+
+_MOST_TRIES = 30
 
 
 class Batch(NamedTuple):
@@ -30,10 +35,23 @@ class Batches(Dataset[Batch]):
 
     def __init__(self, sampler: Sampler, size: int, seed: int, rank: int = 0, processes: int = 1) -> None:
         self.sampler, self.size, self.seed, self.rank, self.processes = sampler, size, seed, rank, processes
+        self.damaged: set[str] = set()
 
     @property
     def steps_per_epoch(self) -> float:
         return len(self.sampler) / (self.size * self.processes)
+
+    def _draw(self, index: int, random: np.random.Generator) -> tuple[Sample, list[Placement]]:
+        """A picture whose damage shows only when it is decoded is named once, and another takes its place."""
+        for _ in range(_MOST_TRIES):
+            try:
+                return self.sampler.draw(index, random)
+            except ZooError as error:
+                if str(error) not in self.damaged:
+                    self.damaged.add(str(error))
+                    say(f"warning: {error} Training goes on without it.")
+                index = int(random.integers(len(self.sampler)))
+        raise ZooError("Most of the training pictures cannot be read.")
 
     def __getitem__(self, moment: tuple[int, float]) -> Batch:
         step, progress = moment
@@ -43,7 +61,7 @@ class Batches(Dataset[Batch]):
             self.sampler.pace(epoch, progress)
             random = np.random.default_rng([self.seed, 1, position])
             torch.default_generator.manual_seed(int(random.integers(2**62)))
-            sample, placed = self.sampler.draw(int(_order(self.seed, epoch, len(self.sampler))[offset]), random)
+            sample, placed = self._draw(int(_order(self.seed, epoch, len(self.sampler))[offset]), random)
             for transform in self.sampler.fitting.transforms:
                 sample = transform.augment(sample, random)
             samples.append(sample)
@@ -54,10 +72,10 @@ class Batches(Dataset[Batch]):
         return Batch(torch.from_numpy(images), tensors, len(samples[0].images), placements)
 
     def starting_at(self, step: int, progress: Callable[[], float], workers: int) -> Iterator[Batch]:
-        self.sampler.cache.room //= max(1, workers)  # each has a cache of its own
+        """Workers need Linux's fork: a spawned one would run the user's script again."""
         moments = ((number, progress()) for number in itertools.count(step))
-        return iter(DataLoader(self, None, sampler=moments, num_workers=workers, collate_fn=_unchanged))
-
-
-def _unchanged(batch: Any) -> Any:
-    return batch
+        if not workers or sys.platform != "linux":
+            return map(self.__getitem__, moments)
+        self.sampler.cache.room //= workers  # each has a cache of its own
+        options: dict[str, Any] = {"num_workers": workers, "multiprocessing_context": "fork", "collate_fn": lambda b: b}
+        return iter(DataLoader(self, None, sampler=moments, **options))

@@ -106,7 +106,8 @@ class Run:
         row = {"step": state.step, "epoch": state.step / self.batches.steps_per_epoch, "seconds": self.seconds}
         row["lr"] = settings.lr * rate_at(done, settings.warmup)
         row |= {f"loss_{name}": sum(values) / len(values) for name, values in self.losses.items()}
-        state.history.append(row | {f"val_{name}": value for name, value in scores.items()})
+        row |= {f"val_{name}": value for name, value in scores.items()}
+        state.history.append({name: value if math.isfinite(value) else None for name, value in row.items()})
         self.losses.clear()
 
     def _validate(self, done: float) -> None:

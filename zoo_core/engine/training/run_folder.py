@@ -5,7 +5,7 @@ import json
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from safetensors import SafetensorError, safe_open
 
@@ -15,27 +15,31 @@ from zoo_core.models.card import write_card
 from zoo_core.models.checkpoint import CARD, CONFIG, WEIGHTS, Config, new_folder, write_files
 from zoo_core.models.weights import to_bytes
 from zoo_core.parts.contracts import Tensors
+from zoo_core.registry.options import Range, check_options
 
 RESUME = "resume.safetensors"
 
 
-@dataclass
+Count = Annotated[int, Range(0, 2**53)]
+
+
+@dataclass(kw_only=True)
 class RunState:
     """Everything about a run but its tensors."""
 
     identity: dict[str, Any]  # what must be the same when it is resumed
-    seed: int
+    seed: Annotated[int, Range(0, 2**31)]
     minutes: float | None
-    epochs: int | None
-    step: int = 0
+    epochs: Count | None
+    step: Count = 0
     seconds: float = 0.0
     setup_seconds: float = 0.0  # before the first step
     bfloat16: bool | None = None  # None until it is measured
     step_seconds: dict[str, list[float]] = field(default_factory=dict)  # by precision, while measuring
     validation_seconds: float | None = None
-    validated_step: int = 0
+    validated_step: Count = 0
     best: float | None = None
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, Count | float | None]] = field(default_factory=list)
 
 
 def read_resume(folder: Path) -> tuple[RunState, Tensors]:
@@ -43,12 +47,12 @@ def read_resume(folder: Path) -> tuple[RunState, Tensors]:
         raise ZooError(f"{folder} holds no run to resume: it has no {RESUME}.")
     try:
         with safe_open(folder / RESUME, "pt") as file:
-            names = file.keys()
-            return RunState(**json.loads(file.metadata()["run"])), {
-                name: file.get_tensor(name).clone() for name in names
-            }
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise ZooError(f"{folder / RESUME} is damaged: {error}.") from None
+            names, state = file.keys(), check_options(RunState, json.loads(file.metadata()["run"]), "its run")
+            if not all(row.get("epoch") for row in state["history"]):
+                raise ValueError("a row of its history has no epoch")
+            return RunState(**state), {name: file.get_tensor(name).clone() for name in names}
+    except (SafetensorError, KeyError, TypeError, ValueError, AttributeError, ZooError) as error:
+        raise ZooError(f"{folder / RESUME} is damaged: {str(error).rstrip('.')}.") from None
 
 
 def _checkpoint(config: Config, tensors: Tensors) -> dict[str, bytes]:
@@ -76,14 +80,14 @@ def save_progress(folder: Path, state: RunState, tensors: Tensors, unscored: tup
     _save(folder, {RESUME: resume, **(_checkpoint(*unscored) if unscored else {}), "metrics.csv": table})
 
 
-def save_curves(folder: Path, history: list[dict[str, float]]) -> None:
+def save_curves(folder: Path, history: list[dict[str, Any]]) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure((10, 3.8), layout="constrained")
     for axes, (prefix, title) in zip(figure.subplots(1, 2), (("loss_", "Training loss"), ("val_", "Val")), strict=True):
         for key in dict.fromkeys(key for row in history for key in row if key.startswith(prefix)):
-            points = [(row["epoch"], row[key]) for row in history if key in row]
-            if prefix == "loss_" or max(value for _, value in points) <= 1:
+            points = [(row["epoch"], row[key]) for row in history if row.get(key) is not None]
+            if points and (prefix == "loss_" or max(value for _, value in points) <= 1):
                 axes.plot(*zip(*points, strict=True), marker=".", label=key.removeprefix(prefix))
         axes.set(title=title, xlabel="epoch")
         axes.grid(alpha=0.3)

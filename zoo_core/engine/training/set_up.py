@@ -86,7 +86,9 @@ def set_up(
         state = _resumed(request, identity, earlier[0])
         learner.restore(earlier[1])
     else:
-        state = RunState(identity, request.seed, request.minutes, request.epochs or settings.epochs)
+        state = RunState(
+            identity=identity, seed=request.seed, minutes=request.minutes, epochs=request.epochs or settings.epochs
+        )
         if settings.precision != "auto" or not native or accelerator.mixed_precision != "no":
             state.bfloat16 = settings.precision == "bfloat16"
         elif request.minutes is None:  # a trial would let the clock decide the weights

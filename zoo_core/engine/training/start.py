@@ -3,6 +3,7 @@
 import itertools
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -55,8 +56,11 @@ def _folder(group: list[Item]) -> str:
 
 
 def all_grey(items: Sequence[Item]) -> bool:
-    thumbnails = (read_picture(item.path, 32).resized((32, 32)) for item in items[:: 1 + len(items) // 100])
-    return all(np.ptp(np.asarray(thumbnail), axis=2).max() <= 2 for thumbnail in thumbnails)
+    for item in items[:: 1 + len(items) // 100]:
+        with suppress(ZooError):  # a damaged picture is named when training meets it
+            if np.ptp(np.asarray(read_picture(item.path, 32).resized((32, 32))), axis=2).max() > 2:
+                return False
+    return True
 
 
 def first_network(model: Model, recipe: Recipe, classes: list[str], lender: Model | None) -> tuple[Network, bool]:

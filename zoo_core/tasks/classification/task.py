@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 class Classification(Task):
     pipeline_tag = "image-classification"
     main_metric = "top1"
+    per_class_output = "scores"
     reporter = ClassReporter
     layouts = "a folder of pictures for each class, alone or within train/ and val/"
     export_notes = "`scores` holds the probability of each class."

@@ -12,6 +12,8 @@ from zoo_core.tasks.dataset import Dataset, split_name, split_of
 from zoo_core.tasks.detection.labels import Collector, Row
 
 _NOT_BOXES = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
+_DEEPEST = 8  # folders of a picture's path that can tell it from another
+Endings = dict[tuple[str, ...], list[Path]]  # pictures by the last parts of their paths
 
 
 def _classes(document: dict[str, Any]) -> dict[str, str]:
@@ -26,16 +28,15 @@ def _classes(document: dict[str, Any]) -> dict[str, str]:
     }
 
 
-def _locate(name: str, file: Path, split: str, root: Path, by_name: dict[str, list[Path]]) -> Path | None:
+def _locate(name: str, file: Path, split: str, root: Path, by_ending: Endings) -> Path | None:
     """The picture whose path ends most like `name`; of those, the one in this split or beside the label file."""
     parts = PurePosixPath(name.replace("\\", "/")).parts
-    options = by_name.get(parts[-1], []) if parts else []
+    options = next(filter(None, (by_ending.get(parts[n:]) for n in range(-min(len(parts), _DEEPEST), 0))), [])
     if len(options) < 2:
         return next(iter(options), None)
 
-    def likeness(path: Path) -> tuple[int, bool, bool, int]:
-        shared = sum(path.parts[-n:] == parts[-n:] for n in range(1, len(parts) + 1))
-        return shared, split_of(path, root) == split, path.is_relative_to(file.parent), -len(path.parts)
+    def likeness(path: Path) -> tuple[bool, bool, int]:
+        return split_of(path, root) == split, path.is_relative_to(file.parent), -len(path.parts)
 
     best, second = sorted(options, key=likeness, reverse=True)[:2]
     if likeness(best) == likeness(second):
@@ -43,9 +44,7 @@ def _locate(name: str, file: Path, split: str, root: Path, by_name: dict[str, li
     return best
 
 
-def _add(
-    collector: Collector, file: Path, document: dict[str, Any], root: Path, by_name: dict[str, list[Path]]
-) -> None:
+def _add(collector: Collector, file: Path, document: dict[str, Any], root: Path, by_ending: Endings) -> None:
     classes, split = _classes(document), split_name(file.stem) or split_of(file, root)
     collector.declare(list(classes.values()))
     rows: dict[str, list[Row]] = defaultdict(list)
@@ -61,7 +60,7 @@ def _add(
         raise ZooError(f"{file}: two images have the same id.")
     for image in document["images"]:
         own = rows.pop(str(image["id"]), [])
-        if path := _locate(image["file_name"], file, split, root, by_name):
+        if path := _locate(image["file_name"], file, split, root, by_ending):
             collector.add(split, path, own, (int(image.get("width") or 0), int(image.get("height") or 0)))
         else:
             collector.faults.add("listed picture that is missing", image["file_name"])
@@ -75,16 +74,17 @@ def read_coco(path: Path) -> Dataset | None:
     else:
         root = path.parent.parent if path.parent.name.lower() == "annotations" else path.parent
         files = [path] if path.suffix.lower() == ".json" else []
-    collector, by_name, read = Collector("COCO"), defaultdict[str, list[Path]](list), list[str]()
+    collector, by_ending, read = Collector("COCO"), defaultdict[tuple[str, ...], list[Path]](list), list[str]()
     for file in (file for file in files if not file.name.startswith(_NOT_BOXES)):
         document = read_json(file, MAX_LABEL_BYTES)
         if not isinstance(document, dict) or not {"images", "annotations", "categories"} <= document.keys():
             continue
         for picture in [] if read else walk(root, PICTURE_SUFFIXES):
-            by_name[picture.name].append(picture)
+            for depth in range(1, min(len(picture.parts) - len(root.parts), _DEEPEST) + 1):
+                by_ending[picture.parts[-depth:]].append(picture)
         read.append(str(file))
         try:
-            _add(collector, file, document, root, by_name)
+            _add(collector, file, document, root, by_ending)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             problem = f"the field {error} is missing" if isinstance(error, KeyError) else error
             raise ZooError(f"{file} is not valid COCO: {problem}.") from None

@@ -34,6 +34,7 @@ class Detection(Task):
     pipeline_tag = "object-detection"
     main_metric = "ap"
     wants_overview = True
+    per_class_output = "scores"
     reporter = BoxReporter
     layouts = "a YOLO data.yaml; VOC XML files named like their pictures; COCO JSON, at most one folder down"
     writers: ClassVar = {"coco": CocoWriter, "yolo": YoloWriter}

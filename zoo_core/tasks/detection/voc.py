@@ -65,7 +65,7 @@ def _lists(root: Path) -> dict[str, list[str]]:
     files = [file for folder in folders for file in sorted(folder.glob("[!.]*.txt")) if split_name(file.stem)]
     names: dict[str, dict[str, None]] = defaultdict(dict)
     for file in [file for file in files if "_" not in file.stem] or files:
-        rows = (re.sub(r"\s+[-+]?[01]$", "", row) if "_" in file.stem else row for row in read_lines(file))
+        rows = (re.sub(r"\s[-+]?[01]$", "", row).rstrip() if "_" in file.stem else row for row in read_lines(file))
         names[split_name(file.stem) or ""] |= dict.fromkeys(row.replace("\\", "/") for row in rows)
     return {split: list(rows) for split, rows in names.items()}
 

@@ -1,5 +1,6 @@
 """YOLO: a `data.yaml`, and one text file of `class x y width height` rows for each picture."""
 
+import os
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -56,7 +57,7 @@ def _resolve(file: Path, base: str, entry: str) -> Path | None:
     options = [*ends[:1], stated, *ends] if path.parts[:1] == ("..",) else [stated, *ends[:-1], file.parent / path]
     if path.is_absolute() or ":" in entry:
         options += ends[-1:]
-    return next((option for option in options if option.exists()), None)
+    return next((option for option in options if os.path.exists(option)), None)  # noqa: PTH110 (for any text)
 
 
 def _label_file(picture: Path) -> Path | None:

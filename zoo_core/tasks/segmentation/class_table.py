@@ -22,7 +22,9 @@ def _rows(file: Path) -> list[dict[str, str]]:
     lines = [line for line in read_lines(file) if not line.startswith("#")]
     if file.suffix == ".txt":
         return [next(match for row in _TEXT_ROWS if (match := row.fullmatch(line))).groupdict() for line in lines]
-    header, *cells = csv.reader(lines, csv.Sniffer().sniff(lines[0], ",;\t"), skipinitialspace=True, doublequote=True)
+    header, *cells = csv.reader(
+        lines, csv.Sniffer().sniff(lines[0][:200], ",;\t"), skipinitialspace=True, doublequote=True
+    )
     names = [_COLUMNS.get(name.strip().lower(), name.strip().lower()) for name in header]
     return [dict(zip(names, row, strict=False)) for row in cells if any(row)]
 

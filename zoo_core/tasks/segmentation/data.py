@@ -7,7 +7,7 @@ import numpy as np
 
 from zoo_core.media.files import read_lines
 from zoo_core.messages import ZooError
-from zoo_core.tasks.dataset import Dataset, Faults, Item, split_name, split_of
+from zoo_core.tasks.dataset import Dataset, Faults, Item, check_class_count, split_name, split_of
 from zoo_core.tasks.segmentation.class_table import read_class_table
 from zoo_core.tasks.segmentation.masks import COLOUR, IGNORED, Mask, pair_masks, survey_mask
 
@@ -32,6 +32,7 @@ def _meanings(root: Path, masks: list[Mask]) -> tuple[list[str], dict[int, int]]
     two_tone = len(levels - {0}) == 1 and max(levels) in _IGNORED_VALUES
     if table is None:
         count = 1 + max((level for level in levels if level not in _IGNORED_VALUES and level < COLOUR), default=0)
+        check_class_count(count)
         names = ["background", "foreground"] if two_tone or count == 2 else [f"class {i}" for i in range(count)]
         if root.name.startswith("VOC20") and count <= 21:
             names = _VOC_CLASSES.split()

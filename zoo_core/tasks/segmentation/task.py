@@ -33,6 +33,7 @@ def _as_picture(array: np.ndarray, picture: Picture, window: Box | None) -> Imag
 class Segmentation(Task):
     pipeline_tag = "image-segmentation"
     main_metric = "miou"
+    per_class_output = "logits"
     reporter = MaskReporter
     layouts = "images/ with masks/ or annotations/ holding the same names, or VOC's JPEGImages/ and SegmentationClass/"
     writers: ClassVar[Mapping[str, type[Writer]]] = {"mask": results.MaskWriter}
