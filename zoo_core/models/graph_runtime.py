@@ -2,7 +2,7 @@
 
 import sys
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
@@ -18,6 +18,7 @@ from zoo_core.models.runtime import Runtime, Signature
 from zoo_core.parts.array_contracts import Arrays
 
 _USES_BEFORE_FIXING, _MOST_FIXED = 24, 4
+Shapes = tuple[tuple[str, tuple[int, ...]], ...]  # of inputs by name, as the graph declares them
 _EXACT = {"INFERENCE_PRECISION_HINT": "f32"}
 
 
@@ -60,10 +61,10 @@ class GraphRuntime(Runtime):
     def __init__(self, folder: Path, signature: Signature, exact: bool = False, foreign: bool = False) -> None:
         self.signature, self.settings = signature, _EXACT if exact else {}
         self.requests: dict[tuple[Any, ...], Any] = {}
-        self.uses, self.fixed = Counter[tuple[int, ...]](), set[tuple[int, ...]]()
+        self.uses, self.fixed = Counter[tuple[str, Shapes]](), defaultdict[str, set[Shapes]](set)
         self.lock = threading.Lock()
         self.folder, self.models = folder, {}
-        self.foreign, self.vetted = foreign, set[str]()
+        self.foreign = foreign
         for graph in ("network", *signature.steps):
             try:
                 content = read_bytes(folder / f"{graph}.onnx", MAX_PARAMETERS)
@@ -80,23 +81,15 @@ class GraphRuntime(Runtime):
             if port.any_name != "images"
         }
 
-    def _vet(self, graph: str, inputs: Mapping[str, np.ndarray]) -> None:
-        shapes = {name: (np.moveaxis(a, 3, 1) if name == "images" else a).shape for name, a in inputs.items()}
-        if (key := f"{graph} {shapes}") not in self.vetted:
-            check_sizes(self.models[graph], shapes, self.folder / f"{graph}.onnx")
-            self.vetted.add(key)
-
-    def _compile(
-        self, settings: dict[str, str], graph: str, wanted: frozenset[str], shape: tuple[int, ...] | None
-    ) -> Any:
+    def _compile(self, settings: dict[str, str], graph: str, wanted: frozenset[str], shapes: Shapes) -> Any:
         import openvino as ov
 
         model, unwanted = self.models[graph].clone(), set(self.signature.optional_outputs) - wanted
         kept = [r for r, port in zip(model.get_results(), model.outputs, strict=True) if not port.names & unwanted]
         names = [min(result.output(0).names, key=lambda name: ("/" in name, name)) for result in kept]
         model = ov.Model(kept, model.get_parameters())
-        if shape:
-            model.reshape({"images": [1, 3, *shape]})
+        if shapes:
+            model.reshape({name: list(shape) for name, shape in shapes})
         if graph == "network":
             steps = ov.preprocess.PrePostProcessor(model)
             steps.input("images").tensor().set_element_type(ov.Type.u8).set_layout(ov.Layout("NHWC"))
@@ -104,19 +97,20 @@ class GraphRuntime(Runtime):
             model = steps.build()
         return _core().compile_model(model, "CPU", settings).create_infer_request(), names
 
-    def _fixed_shape(self, shape: tuple[int, ...]) -> tuple[int, ...] | None:
-        """A shape that keeps coming gets a graph of its own, which is faster but takes a moment to compile."""
-        self.uses[shape] += 1
-        if self.uses[shape] == _USES_BEFORE_FIXING and len(self.fixed) < _MOST_FIXED:
-            self.fixed.add(shape)
-        return shape if shape in self.fixed else None
+    def _fixed_shapes(self, graph: str, shapes: Shapes) -> Shapes:
+        """Shapes that keep coming get a graph of their own, which is faster but takes a moment to compile."""
+        self.uses[graph, shapes] += 1
+        if self.uses[graph, shapes] == _USES_BEFORE_FIXING and len(self.fixed[graph]) < _MOST_FIXED:
+            self.fixed[graph].add(shapes)
+        return shapes if shapes in self.fixed[graph] else ()
 
     def run(self, graph: str, inputs: Mapping[str, np.ndarray], wanted: frozenset[str] = frozenset()) -> Arrays:
+        inputs = {**self.first_state, **inputs} if graph == "network" else dict(inputs)
+        shapes = tuple((name, (a.transpose(0, 3, 1, 2) if name == "images" else a).shape) for name, a in inputs.items())
         with self.lock:
-            key = graph, wanted, self._fixed_shape(inputs["images"].shape[1:3]) if graph == "network" else None
-            inputs = {**self.first_state, **inputs} if graph == "network" else dict(inputs)
-            if self.foreign:
-                self._vet(graph, inputs)
+            if self.foreign and (graph, shapes) not in self.uses:
+                check_sizes(self.models[graph], dict(shapes), self.folder / f"{graph}.onnx")
+            key = graph, wanted, self._fixed_shapes(graph, shapes)
             try:
                 return self._infer(key, inputs, self.settings)
             except RuntimeError:  # some layers, such as float ones between int8 ones, have no 16-bit kernel

@@ -1,6 +1,7 @@
 """Fixed-size crops of feature maps. Regions are [B, R, 4] corners in cells; crops are [B * R, C, size, size]."""
 
 from functools import reduce
+from itertools import product
 from typing import Literal
 
 import torch
@@ -9,29 +10,38 @@ from torch import Tensor
 Cropping = Literal["align-max", "align-average", "pool"]
 
 
-def _weights(start: Tensor, end: Tensor, cells: Tensor, points: int) -> Tensor:
-    """[B, R, points, cells] linear interpolation weights of evenly spaced samples along one axis."""
-    steps = (torch.arange(points, device=start.device, dtype=start.dtype) + 0.5) / points
-    at = (start[..., None] + steps * (end - start)[..., None] - 0.5)[..., None]
-    inside = (at >= -1) & (at <= cells[-1] + 1)
-    return (1 - (torch.minimum(at.clamp(min=0), cells[-1]) - cells).abs()).clamp(min=0) * inside
+def _taps(start: Tensor, end: Tensor, cells: Tensor, size: int, samples: int) -> list[list[tuple[Tensor, Tensor]]]:
+    """Along one axis, for each sample of a bin: its two cells and their weights, each [N, size]."""
+    taps = []
+    for sample in range(samples):
+        steps = (torch.arange(size, device=start.device, dtype=start.dtype) + (sample + 0.5) / samples) / size
+        at = start[:, None] + steps * (end - start)[:, None] - 0.5
+        inside, at = ((at >= -1) & (at <= cells)).to(at.dtype), at.clamp(min=0)
+        before = at.floor()
+        pairs = (before.long(), 1 - (at - before)), (before.long() + 1, at - before)
+        taps.append([(torch.minimum(cell, cells - 1), weight * inside) for cell, weight in pairs])
+    return taps
 
 
 def roi_align(maps: Tensor, regions: Tensor, size: int, samples: int = 2, maximum: bool = False) -> Tensor:
     """The average or maximum of samples x samples bilinear samples in each bin.
 
-    Bilinear sampling is separable, so one sample of every bin of every region is two batched matrix products.
+    Each corner of each sample is one look-up of whole rows of channels, which every runtime does fast.
     """
-    ones = torch.ones_like(maps[0, 0], dtype=regions.dtype)
-    rows = _weights(regions[..., 1], regions[..., 3], ones[:, 0].cumsum(0) - 1, size * samples)
-    columns = _weights(regions[..., 0], regions[..., 2], ones[0].cumsum(0) - 1, size * samples)
-    rows, columns = (w.reshape(w.shape[0], w.shape[1], size, samples, -1) for w in (rows, columns))
-    table, samplings = maps.permute(0, 2, 3, 1).flatten(2), []  # [B, H, W * C]
-    for down in rows.unbind(3) if maximum else [rows.mean(3)]:
-        strips = (down.flatten(1, 2).to(maps.dtype) @ table).reshape(-1, size, maps.shape[3], maps.shape[1])
-        for across in columns.unbind(3) if maximum else [columns.mean(3)]:
-            samplings.append(across.flatten(0, 1)[:, None].to(maps.dtype) @ strips)  # [B * R, size, size, C]
-    return reduce(torch.maximum, samplings).permute(0, 3, 1, 2)
+    table = maps.permute(0, 2, 3, 1)
+    height, width = (regions.new_ones(table.shape[axis], dtype=torch.long).sum() for axis in (1, 2))
+    first_row = (torch.ones_like(regions[..., 0], dtype=torch.long).cumsum(0) - 1).reshape(-1, 1, 1) * height
+    x0, y0, x1, y1 = regions.flatten(0, 1).unbind(1)
+    table, values = table.flatten(0, 2), []
+    for rows, columns in product(_taps(y0, y1, height, size, samples), _taps(x0, x1, width, size, samples)):
+        corners = (
+            table.index_select(0, ((first_row + y[..., None]) * width + x[:, None]).flatten())
+            * (down[..., None] * across[:, None]).reshape(-1, 1).to(table.dtype)
+            for (y, down), (x, across) in product(rows, columns)
+        )
+        values.append(reduce(torch.add, corners))
+    bins = reduce(torch.maximum, values) if maximum else reduce(torch.add, values) / len(values)
+    return bins.reshape(-1, size, size, table.shape[1]).permute(0, 3, 1, 2)
 
 
 def roi_pool(maps: Tensor, regions: Tensor, size: int) -> Tensor:

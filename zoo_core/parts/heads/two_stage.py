@@ -16,7 +16,7 @@ from zoo_core.parts.roi import Cropping, crop
 from zoo_core.registry.options import Range, Width
 
 Small = Annotated[int, Range(1, 32)]
-_REGIONS_AT_ONCE = 16  # keeps the crops in the processor's cache
+_REGIONS_AT_ONCE = 32  # keeps the crops in the processor's cache
 _CELLS_ACROSS = 14  # on a pyramid, a region is cropped from the coarsest map on which it is this large
 
 
@@ -102,11 +102,12 @@ class TwoStageHead(Head):
 
     def predict(self, features: Features) -> Tensors:
         proposals = self.rpn(maps := self.read(features))
-        named = {f"features_{index}" if index else "features": x for index, x in enumerate(maps)}
+        named = {f"features_{index}" if index else "features": x.permute(0, 2, 3, 1) for index, x in enumerate(maps)}
         return named | {"proposals": proposals.boxes, "objectness": proposals.logits.sigmoid()}
 
     def regions(self, rois: Tensor, **maps: Tensor) -> Tensors:
-        boxes, logits = self.judge([maps[name] for name in sorted(maps)], rois)
+        """Between the graphs, maps have their channels last, as cropping reads them."""
+        boxes, logits = self.judge([maps[name].permute(0, 3, 1, 2) for name in sorted(maps)], rois)
         return {"boxes": boxes, "scores": logits.softmax(-1)[..., :-1]}
 
     @staticmethod
