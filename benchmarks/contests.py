@@ -14,6 +14,7 @@ import numpy as np
 import torch
 import torchvision
 from PIL import Image
+from steps import learning_step
 from timing import Row, race, write_table
 
 import zoo_core as zoo
@@ -220,6 +221,31 @@ def video() -> Iterator[Row]:
     )
 
 
+def training_step() -> Iterator[Row]:
+    """Forward, loss, backward and update on 8 pictures of 416x320, with each side's default precision and freezing."""
+    from ultralytics.cfg import get_cfg
+
+    images, boxes = (
+        torch.tensor(np.asarray(photo(416, 320))).repeat(8, 1, 1, 1),
+        torch.tensor([[0.5, 0.5, 0.4, 0.6]] * 8),
+    )
+    runners = {"ours": learning_step("awf-yolov4-lite", "cpu", 8, (416, 320))}
+    for name in "yolo11n", "yolo26n":
+        peer = yolo(f"{name}.yaml").model.train()
+        peer.args, optimizer = get_cfg(), torch.optim.AdamW(peer.parameters(), 1e-4)
+
+        def step(peer: Any = peer, optimizer: Any = optimizer) -> None:
+            batch = {"cls": torch.zeros(8, 1), "bboxes": boxes, "batch_idx": torch.arange(8.0)}
+            peer(batch | {"img": images.permute(0, 3, 1, 2).contiguous() / 255})[0].sum().backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+        runners[name] = step
+    ms = race(runners)
+    for name in "yolo11n", "yolo26n":
+        yield Row("`awf-yolov4-lite`, a training step on 8 x 416x320", ms["ours"], f"YOLO{name[4:]}", ms[name], "2x")
+
+
 def soft_nms() -> Iterator[Row]:
     from ensemble_boxes import soft_nms as peer
 
@@ -268,6 +294,7 @@ CONTESTS = (
     segmenter,
     classifier,
     video,
+    training_step,
     soft_nms,
     whole_process,
 )

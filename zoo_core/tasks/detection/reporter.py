@@ -27,7 +27,9 @@ class BoxReporter(Reporter):
         outcome, _ = match(BoxCandidates(result.boxes, result.scores, result.class_ids), item.target)
         hits, false = int((outcome == 1).sum()), int((outcome == 0).sum())
         missed = int((~item.target.ignored).sum()) - hits
-        return Finding((false + missed) / (hits + false + missed + 1), f"{hits} found, {missed} missed, {false} false")
+        caption = f"{hits} found, {missed} missed, {false} false"
+        caption += "; labels marked 0.00 are ignored" * bool(item.target.ignored.any())
+        return Finding((false + missed) / (hits + false + missed + 1), caption)
 
     def _confusion(self, observations: Sequence[Observation], threshold: float) -> dict[str, Counter[str]]:
         cells: dict[str, Counter[str]] = defaultdict(Counter)
