@@ -1,9 +1,9 @@
 # zoo compare plugins/densenet3d/comparison.yaml --data DAVIS --out runs/densenet3d
 data: ../../../shared/data/davis
 model: densenet3d-lite
-set: {train.frames: 3, train.batch: 8} # so that every slice of a 3D kernel sees a frame of its own
-epochs: 3
-seeds: 4
+set: {size: 224, train.frames: 3} # three frames, so that every slice of a 3D kernel sees a frame of its own
+epochs: 2
+seeds: 2
 rows:
   - {name: 3D DenseNet}
   - {name: no rendering, set: {backbone.rendered: false}}

@@ -2,9 +2,8 @@
 # Every row trains with haze, so that a gain under haze is the part's and not the augmentation's.
 data: ../../../shared/data/camvid
 model: classroom-seg-lite
-set: {train.batch: 8}
-epochs: 16
-seeds: 4
+epochs: 8
+seeds: 2
 rows:
   - {name: the whole model}
   - {name: base, set: {modifiers.mpse: false, head.dehazing: false}}
