@@ -4,7 +4,7 @@ PLUGINS := $(patsubst %/pyproject.toml,%,$(wildcard plugins/*/pyproject.toml))
 SOURCES := zoo_core $(wildcard plugins/*/zoo_*/) demo/zoo_demo demo/app.py benchmarks
 INSTALLED := .venv/.installed
 
-.PHONY: run demo test test-slow lint benchmark publish
+.PHONY: run demo test test-slow test-oldest lint benchmark publish
 
 run: $(INSTALLED)
 	$(BIN)/zoo predict awf-yolov4 zoo_core/assets/samples --out predictions
@@ -17,6 +17,12 @@ test: $(INSTALLED)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -m slow
+
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	$(PYTHON) tests/oldest_requirements.py > .venv-oldest/oldest.txt
+	.venv-oldest/bin/python -m pip install --quiet -r .venv-oldest/oldest.txt $(addprefix -e ./,. $(PLUGINS) demo)
+	.venv-oldest/bin/pytest
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import numpy as np
 import pytest
@@ -10,8 +11,9 @@ from support import ROOT, put, tiny, write_boxes, write_classes
 
 import zoo_core as zoo
 from zoo_core.engine.comparison.plan import make_plan, read_comparison
+from zoo_core.engine.comparison.results import GainResult
 from zoo_core.engine.comparison.runs import resolve
-from zoo_core.engine.comparison.statistics import Spread
+from zoo_core.engine.comparison.statistics import Spread, margin
 from zoo_core.engine.training.learner import Learner
 from zoo_core.models.network import Network
 
@@ -41,15 +43,20 @@ def classifier(folder):
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 30])
-def test_the_margin_is_students_interval(count):
-    values = np.random.default_rng(count).normal(size=count)
-    low, high = stats.ttest_1samp(values, 0).confidence_interval()
-    assert Spread.of(values.tolist()).margin == pytest.approx((high - low) / 2, rel=1e-3)
+def test_a_pairs_margin_is_students_paired_interval(count):
+    one, other = np.random.default_rng(count).normal(size=(2, count))
+    low, high = stats.ttest_rel(one, other).confidence_interval()
+    assert margin(one, other) == pytest.approx((high - low) / 2, rel=1e-3)
 
 
-def test_only_a_gain_beyond_its_spread_stands_out():
-    verdicts = [Spread.of(values).verdict for values in ([0.1, 0.11], [-0.1, -0.11], [0.1, 0.02], [0, 0], [1])]
-    assert verdicts == ["yes, better", "yes, worse", "no", "no", "needs two seeds"]
+def test_with_two_seeds_noise_seldom_stands_out_and_a_real_gain_mostly_does():
+    random, verdicts = np.random.default_rng(0), []
+    for _ in range(300):
+        rows = random.normal(0, 0.01, (7, 2)) + random.normal(0, 0.05, 2) + np.array([0] * 6 + [0.04])[:, None]
+        gains = (GainResult("", "", 0, 0, Spread.of(rows[n] - rows[0]), margin(rows[n], rows[0], rows)) for n in (1, 6))
+        verdicts.append([gain.stands_out for gain in gains])
+    false, found = np.mean(verdicts, 0)
+    assert false <= 0.05 and found > 0.75 and margin([1], [0]) is None
 
 
 def test_varied_rows_get_a_table_a_plot_and_their_own_checkpoints(cli, tmp_path):
@@ -172,3 +179,10 @@ def test_each_papers_comparison_builds_and_its_readme_has_its_rows(file):
     assert len({(variant.training, variant.scoring) for variant in variants}) == len(plan.rows)
     readme = (file.parent / "README.md").read_text("utf-8")
     assert all(f"| {gain.name} | {gain.claim} |" in readme for gain in plan.gains)
+
+
+def test_the_manuals_comparison_file_builds(tmp_path):
+    (text,) = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / "comparing.md").read_text("utf-8"), re.DOTALL)
+    plan = make_plan(read_comparison(put(tmp_path / "plan.yaml", text)))
+    variants = resolve(plan, zoo.create(plan.model), None)
+    assert plan.data == str(tmp_path / "cells") and [v.conditions for v in variants] == [["noise"], ["noise"], []]

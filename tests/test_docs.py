@@ -8,7 +8,7 @@ from support import ROOT, write_boxes, write_clip
 
 import zoo_core as zoo
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("plugins/*/README.md"))]
 WEIGHTS = sorted(ROOT.glob("weights/*/"))
 LEAST = {
     "aodnet-lite.peopleart": ("ap50", 0.62),

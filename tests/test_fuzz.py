@@ -215,6 +215,7 @@ TARGETS = {
 
 FOUND = [  # by longer runs: what to replace in the clean file
     ("yolo-yaml", "val/images", "9" * 300),
+    ("yolo-yaml", "../val/images", "/"),
     ("recipe", "size: 64", "size: !!int"),
     ("recipe", "size: 64", "size: !!timestamp x"),
     ("detector-config", '"score_threshold": 0.4', f'"score_threshold": {10**400}'),
@@ -234,7 +235,7 @@ def test_what_fuzzing_found_is_named(target, old, new, tmp_path):
 
 
 def fuzz(target, root, seeds):
-    file, read = TARGETS[target](root / "in")
+    file, read = TARGETS[target](root / "in/a/b/c")  # a mutated path may lead upwards
     clean, crashes = file.read_text("utf-8"), {}
     read()
     for seed in seeds:

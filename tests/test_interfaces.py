@@ -9,6 +9,8 @@ from PIL import Image
 from support import WRITERS, put, scene, tiny, voc_xml, with_random_weights, write_boxes, write_classes, write_masks
 
 import zoo_core as zoo
+from zoo_core.tasks.sampling import Sampling
+from zoo_core.tasks.settings import TrainSettings
 
 
 def recipe_file(folder, task):
@@ -30,9 +32,6 @@ def test_awkward_pictures_through_the_api_and_the_command(cli, tmp_path):
 
 
 def test_awkward_pictures_train_as_their_clean_copies_do(tmp_path):
-    from zoo_core.tasks.sampling import Sampling
-    from zoo_core.tasks.settings import TrainSettings
-
     pairs, model, samples = list(awkward_pictures(tmp_path)), tiny("detection"), []
     for files in zip(*pairs, strict=True):
         for file in files:

@@ -8,6 +8,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -16,12 +17,13 @@ from PIL import Image
 from support import QUICK, ROOT, WRITERS, put, run_python, scene, tiny, with_random_weights, write_boxes, write_classes
 
 import zoo_core as zoo
-from zoo_core.engine.training.batches import Batch
+from zoo_core.engine.training.batches import Batch, Batches
 from zoo_core.engine.training.cpu_gradients import speed_up_gradients
 from zoo_core.engine.training.learner import Learner
 from zoo_core.engine.training.teacher import Teacher
 from zoo_core.models.folding import fold_norms
-from zoo_core.tasks.sampling import Placement
+from zoo_core.tasks.sampling import Placement, Sampling
+from zoo_core.tasks.settings import TrainSettings
 
 LEAST = {
     "detection": ("ap50", 0.6),
@@ -269,3 +271,15 @@ def test_fifty_kills_at_random_moments_lose_nothing(tmp_path):
                 assert zoo.load(folder, runtime="torch").trained
             shutil.rmtree(f"{out}-copies", ignore_errors=True)
         assert (out / "model.safetensors").read_bytes() == (tmp_path / "whole" / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize("platform", [sys.platform, "darwin"])
+def test_workers_give_the_same_batches_and_none_is_spawned(tmp_path, monkeypatch, platform):
+    model = tiny("detection")
+    items = model.task.read(write_boxes(tmp_path)).splits["train"]
+    batches = Batches(model.task.sampler(Sampling(items, ["a", "b"], TrainSettings(mix=0.5), model.fitting)), 2, seed=1)
+    monkeypatch.setattr("zoo_core.engine.training.batches.sys", SimpleNamespace(platform=platform))
+    source = batches.starting_at(3, lambda: 0.5, workers=2)
+    assert isinstance(source, map) == (platform != "linux")
+    for step, batch in zip((3, 4, 5), source, strict=False):
+        torch.testing.assert_close(batch[:2], batches[step, 0.5][:2], rtol=0, atol=0)

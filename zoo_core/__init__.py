@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from zoo_core.registry import KINDS as KINDS
     from zoo_core.registry import entries as entries
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")

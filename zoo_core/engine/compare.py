@@ -4,7 +4,7 @@ import json
 import multiprocessing
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ProcessPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, ProcessPoolExecutor, wait
 from pathlib import Path
 from statistics import mean
 from typing import Any
@@ -12,7 +12,7 @@ from typing import Any
 from zoo_core.engine.comparison.plan import Gain, Plan, make_plan, read_comparison, rows_for
 from zoo_core.engine.comparison.results import Comparison, GainResult, RowResult
 from zoo_core.engine.comparison.runs import Run, Variant, resolve, share_the_machine
-from zoo_core.engine.comparison.statistics import Spread
+from zoo_core.engine.comparison.statistics import Spread, margin
 from zoo_core.engine.data import DataPath, data_name, open_data
 from zoo_core.media.documents import read_json
 from zoo_core.messages import ZooError, say, silence, suggest
@@ -44,27 +44,24 @@ def _attempt(run: Run, minutes: float | None, quiet: bool) -> str | None:
 
 
 def _finish_all(runs: Sequence[Sequence[Run]], jobs: int) -> list[str]:
-    """`runs` are by training and seed. Each seed is finished before the next, the first row first."""
-    started: dict[Path, Future[str | None]] = {}
+    """`runs` are by training and seed. Each seed is begun before the next, and its first row first."""
+    attempts: dict[Path, Future[str | None]] = {}
     failures = []
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), share_the_machine, (jobs,)) as pool:
-        try:
-            for run in (
-                run for seeded in zip(*runs, strict=True) for run in seeded if not all(map(run.scores, run.variants))
-            ):
-                minutes, first = run.plan.minutes, runs[0][run.seed]
-                if run.variants[0].row.same_time:
-                    if first.folder in started:
-                        started[first.folder].result()
-                    if not (minutes := first.record().get("seconds", 0) / 60):
-                        continue
-                if jobs == 1:
-                    failures.append(_attempt(run, minutes, False))
-                else:
-                    started[run.folder] = pool.submit(_attempt, run, minutes, True)
-            failures += [future.result() for future in started.values()]
-        finally:
-            pool.shutdown(cancel_futures=True)
+        for run in (run for seeded in zip(*runs, strict=True) for run in seeded):
+            minutes, first = run.plan.minutes, runs[0][run.seed]
+            if run.variants[0].row.same_time:
+                wait([attempts[first.folder]] if first.folder in attempts else [])
+                minutes = first.record().get("seconds", 0) / 60
+            if minutes == 0 or all(map(run.scores, run.variants)):
+                continue
+            if jobs == 1:
+                failures.append(_attempt(run, minutes, False))
+                continue
+            attempts[run.folder] = pool.submit(_attempt, run, minutes, True)
+            if len(busy := [attempt for attempt in attempts.values() if not attempt.done()]) == jobs:
+                wait(busy, return_when=FIRST_COMPLETED)  # nothing is queued, so Ctrl-C starts no further run
+        failures += [attempt.result() for attempt in attempts.values()]
     return list(filter(None, failures))
 
 
@@ -78,15 +75,19 @@ def _row_result(variant: Variant, runs: Sequence[Run], metric: str) -> RowResult
     return RowResult(variant.row.name, clear, hard, round(steps), seconds, **runs[0].cost(variant))
 
 
-def _gain_results(plan: Plan, rows: Mapping[str, RowResult]) -> list[GainResult]:
+def _gain_results(plan: Plan, variants: Sequence[Variant], rows: Mapping[str, RowResult]) -> list[GainResult]:
     first, *others = (row.name for row in plan.rows)
+    trainings = {variant.row.name: variant.training for variant in variants}
+    same_steps = {variant.training: rows[variant.row.name] for variant in variants[::-1] if not variant.row.same_time}
     results = []
     for gain in plan.gains or [Gain(name=f"{name}, over {first}", row=name, against=first) for name in others]:
-        if gain.row in rows and gain.against in rows:
-            pair = rows[gain.row], rows[gain.against]
-            one, other = (row.conditions[gain.condition] if gain.condition else row.score for row in pair)
+        one, other = (rows[name].under(gain.condition) if name in rows else None for name in (gain.row, gain.against))
+        if one and other:
+            retrained = trainings[gain.row] != trainings[gain.against]  # else the noise of training cancels
+            alike = [s.values for row in same_steps.values() if retrained and (s := row.under(gain.condition))]
             differences = Spread.of([a - b for a, b in zip(one.values, other.values, strict=True)])
-            results.append(GainResult(gain.name, gain.claim, one.mean, other.mean, differences))
+            needed = margin(one.values, other.values, alike)
+            results.append(GainResult(gain.name, gain.claim, one.mean, other.mean, differences, needed))
     return results
 
 
@@ -127,7 +128,10 @@ def compare(
     """
     if not 1 <= jobs <= 61:  # the most that Windows can wait for
         raise ZooError("jobs must be from 1 to 61.")
-    names = [str(name) for name in ([models] if isinstance(models, str | os.PathLike) else models)]
+    listed = models if isinstance(models, list | tuple) else [models]
+    if not listed or not all(isinstance(name, str | os.PathLike) for name in listed):
+        raise ZooError("Give the models by name or path, since each run builds its own; `changes` can set their keys.")
+    names = [str(name) for name in listed]
     given = {"data": data and str(data), "set": dict(changes or {}), "seeds": seeds, "epochs": epochs}
     plan = _plan(names, vary or {}, given | {"minutes": minutes, "metric": metric, "conditions": conditions})
     first = open_model(plan.rows[0].model or plan.model or "", False, "cpu", "torch", plan.set | plan.rows[0].set)
@@ -140,12 +144,17 @@ def compare(
     for variant in sorted(variants, key=lambda variant: variant.row.same_time):
         alike = [other for other in variants if other.training == variant.training]
         runs[variant.training] = [Run(plan, alike, seed, Path(out), device) for seed in range(plan.seeds)]
-    failures = _finish_all(list(runs.values()), jobs)
+    try:
+        failures = _finish_all(list(runs.values()), jobs)
+    except BrokenExecutor:
+        raise ZooError(
+            "A run's process was killed, perhaps for memory. Repeat the command with fewer --jobs."
+        ) from None
 
     metric = plan.metric or first.task.main_metric
     whole = [variant for variant in variants if all(run.scores(variant) for run in runs[variant.training])]
     rows = {variant.row.name: _row_result(variant, runs[variant.training], metric) for variant in whole}
-    comparison = Comparison(data_name(plan.data), metric, list(rows.values()), _gain_results(plan, rows))
+    comparison = Comparison(data_name(plan.data), metric, list(rows.values()), _gain_results(plan, whole, rows))
     if rows:
         comparison.save(Path(out))
     if failures:

@@ -6,9 +6,11 @@ from torchvision.ops import roi_align
 from zoo_baselines.ssd import MultiBoxes, MultiBoxLoss
 
 import zoo_core as zoo
+from zoo_core.models.recipe import normalise
 from zoo_core.parts.contracts import Features, InputSpec
+from zoo_core.parts.heads.timm_classifier import recipe as timm_recipe
 from zoo_core.parts.losses.box_terms import SmoothL1
-from zoo_core.testing import conformance
+from zoo_core.testing import check_training_step, conformance
 
 test_conformance = conformance("baselines")
 SMALL = {"backbone": "timm:test_resnet", "size": 128}
@@ -52,6 +54,20 @@ def test_an_export_follows_the_original(name, tmp_path):
     exported, image = zoo.export(model, tmp_path / "export"), scene(0)[0]  # export checks each graph itself
     assert exported(image).to_dict().keys() == model(image).to_dict().keys()
     assert exported.executor.signature.stateful == (name == "unet3d")
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("unet", {"backbone": "timm:hrnet_w18_small", "neck": None}),
+        ("timm:vgg11", {}),
+        ("timm:vit_tiny_patch16_224", {}),
+    ],
+)
+def test_the_rivals_from_timm_take_a_training_step(name, changes):
+    recipe = timm_recipe(name[5:]) if name.startswith("timm:") else zoo.create(name, **changes).recipe
+    recipe.pop("published", None)
+    check_training_step(normalise(recipe))
 
 
 @pytest.mark.slow

@@ -25,6 +25,9 @@ class RowResult:
     latency_ms: float
     runtime: str
 
+    def under(self, condition: str | None) -> Spread | None:
+        return self.conditions.get(condition) if condition else self.score
+
 
 @dataclass
 class GainResult:
@@ -33,6 +36,17 @@ class GainResult:
     score: float
     against: float
     gain: Spread
+    margin: float | None  # what the gain must exceed to stand out
+
+    @property
+    def stands_out(self) -> bool | None:
+        return None if self.margin is None else abs(self.gain.mean) > self.margin
+
+    @property
+    def verdict(self) -> str:
+        if self.margin is None:
+            return "needs two seeds"
+        return f"{'yes, beyond' if self.stands_out else 'no, within'} {self.margin:.3f}"
 
 
 @dataclass
@@ -45,7 +59,7 @@ class Comparison:
     def to_dict(self) -> dict[str, Any]:
         document = asdict(self)
         for gain, result in zip(document["gains"], self.gains, strict=True):
-            gain["stands_out"] = result.gain.verdict
+            gain["stands_out"] = result.stands_out
         return document
 
     @property
@@ -62,7 +76,7 @@ class Comparison:
         claimed = any(gain.claim for gain in self.gains)
         gains = [["Change", *["Paper's gain"] * claimed, "Without", "With", f"Gain in {self.metric}", "Stands out"]]
         for g in self.gains:
-            measured = f"{g.against:.3f}", f"{g.score:.3f}", g.gain.text("+"), g.gain.verdict
+            measured = f"{g.against:.3f}", f"{g.score:.3f}", g.gain.text("+"), g.verdict
             gains.append([g.name, *[g.claim] * claimed, *measured])
         return [rows for rows in (scores, gains) if len(rows) > 1]
 

@@ -3,9 +3,12 @@
 import csv
 import hashlib
 import json
+import multiprocessing
 import os
 import re
+import threading
 from dataclasses import dataclass
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
@@ -138,6 +141,8 @@ class Run:
 
 
 def share_the_machine(jobs: int) -> None:
-    """In each of several processes that train at once."""
+    """In each of several processes that train at once. It ends when its parent does, however that ends."""
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=lambda: (wait([parent.sentinel]), os._exit(1)), daemon=True).start()
     os.environ["LOCAL_WORLD_SIZE"] = str(jobs)
     torch.set_num_threads(max(1, torch.get_num_threads() // jobs))

@@ -9,6 +9,8 @@ from torch.nn import functional
 
 from zoo_core.parts.contracts import Targets
 
+_BOX_TARGETS = "boxes", "labels", "ignored", "picture"
+
 
 def _processes() -> int:
     return distributed.get_world_size() if distributed.is_available() and distributed.is_initialized() else 1
@@ -37,9 +39,10 @@ def shared_count(count: Tensor) -> Tensor:
 
 @torch.no_grad()
 def on_cpu(match: Callable[..., Iterable[Tensor]], first: Tensor, *others: Tensor | Targets) -> list[Tensor]:
-    """Runs a loss's matching of targets on the CPU. On a GPU, each of its small steps would wait for the device."""
+    """Runs a detection loss's matching of targets on the CPU. On a GPU, each of its small steps would wait for the device."""
     moved = (
-        x.detach().cpu() if isinstance(x, Tensor) else {k: v.cpu() for k, v in x.items()} for x in (first, *others)
+        x.detach().cpu() if isinstance(x, Tensor) else {key: x[key].cpu() for key in _BOX_TARGETS}
+        for x in (first, *others)
     )
     return [tensor.to(first.device) for tensor in match(*moved)]
 

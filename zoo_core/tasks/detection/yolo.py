@@ -72,6 +72,8 @@ def _pictures(file: Path, base: str, entry: str, collector: Collector) -> list[P
     if place is None:
         collector.faults.add(f"folder of {file.name} that is missing", entry)
         return []
+    if place.resolve() == place.resolve().parent:
+        raise ZooError(f"{file}: the folder {entry!r} is the whole disk.")
     if place.is_dir():
         return walk(place, PICTURE_SUFFIXES)
     listed = {line: _resolve(place, "", line) for line in read_lines(place)}
