@@ -1,9 +1,9 @@
 # zoo compare plugins/aodnet/comparison.yaml --data PEOPLE_ART --out runs/aodnet
 data: ../../../shared/data/peopleart
 model: aodnet-lite
-set: {size: 384, train.batch: 16}
-epochs: 8
-seeds: 4
+set: {size: 256, train.batch: 8}
+epochs: 6
+seeds: 2
 metric: ap50
 rows:
   - {name: AODNET}

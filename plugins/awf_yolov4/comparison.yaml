@@ -1,9 +1,9 @@
 # zoo compare plugins/awf_yolov4/comparison.yaml --data PEOPLE_ART --out runs/awf-yolov4
 data: ../../../shared/data/peopleart
 model: awf-yolov4-lite
-set: {size: 384, train.batch: 16}
-epochs: 10
-seeds: 4
+set: {size: 256, train.batch: 8}
+epochs: 8
+seeds: 2
 metric: ap50
 rows:
   - {name: AWF-YOLOv4}

@@ -39,7 +39,7 @@ def shared_count(count: Tensor) -> Tensor:
 
 @torch.no_grad()
 def on_cpu(match: Callable[..., Iterable[Tensor]], first: Tensor, *others: Tensor | Targets) -> list[Tensor]:
-    """Runs a detection loss's matching of targets on the CPU. On a GPU, each of its small steps would wait for the device."""
+    """Matches boxes on the CPU, since on a GPU each of that job's small steps would wait for the device."""
     moved = (
         x.detach().cpu() if isinstance(x, Tensor) else {key: x[key].cpu() for key in _BOX_TARGETS}
         for x in (first, *others)
