@@ -283,3 +283,24 @@ def test_workers_give_the_same_batches_and_none_is_spawned(tmp_path, monkeypatch
     assert isinstance(source, map) == (platform != "linux")
     for step, batch in zip((3, 4, 5), source, strict=False):
         torch.testing.assert_close(batch[:2], batches[step, 0.5][:2], rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes"),
+    [
+        ("densenet3d-lite", {"backbone.frames": 1}),
+        ("classroom-scene-lite", {"backbone": "timm:densenet121"}),
+        ("classroom-seg-lite", {"backbone": "timm:resnetv2_50"}),
+        ("aodnet-lite", {"modifiers": "awf"}),
+    ],
+)
+def test_a_convolution_with_a_second_reader_is_not_folded(name, changes):
+    torch.manual_seed(0)
+    plain = zoo.create(name, **changes).network.double()
+    for norm in (module for module in plain.modules() if isinstance(module, torch.nn.BatchNorm2d)):
+        norm.running_mean.normal_(0, 0.1), norm.running_var.uniform_(0.5, 1.5)
+    folded, images = copy.deepcopy(plain), torch.rand(1, 3, 64, 64).double() * 255
+    fold_norms(folded, list(folded.modules()))
+    assert sum("forward" in vars(module) for module in folded.modules()) > 20
+    with torch.no_grad():
+        torch.testing.assert_close(folded.maps(images), plain.maps(images), rtol=1e-9, atol=1e-9)

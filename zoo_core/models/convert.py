@@ -2,7 +2,6 @@
 
 import copy
 import warnings
-from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,8 @@ from torch import Tensor, nn
 from zoo_core.messages import ZooError
 from zoo_core.models.graph_runtime import GraphRuntime
 from zoo_core.models.network import Network
-from zoo_core.models.recipe import Recipe, complete_spec
+from zoo_core.models.recipe import Recipe
 from zoo_core.models.runtime import Signature
-from zoo_core.parts.array_contracts import Arrays
 from zoo_core.parts.contracts import Tensors
 
 Call = tuple[Tensors, Tensors]  # a graph's inputs and outputs
@@ -34,26 +32,17 @@ class _Graph(nn.Module):
 
 
 @torch.no_grad()
-def _record(network: Network, recipe: Recipe, cells: tuple[int, int], options: dict[str, Any]) -> dict[str, Call]:
-    """One call of each graph, for a picture of about 32 x `cells` pixels."""
-    step = network.input.divisor
+def _record(network: Network, recipe: Recipe, variant: int) -> dict[str, Call]:
+    """One call of each graph, for the first or the second of two small pictures."""
+    step, cells = network.input.divisor, ((7, 5), (4, 6))[variant]
     square = recipe["preprocess"]["fit"] != "long-side"
     sides = (recipe["size"],) * 2 if square else (32 * cells[0], 32 * cells[1])
     width, height = network.input.fixed_size or [max(1, round(side / step)) * step for side in sides]
     noise = torch.rand(2, 3, height // 8, width // 8, generator=torch.Generator().manual_seed(cells[0]))
     earlier, images = nn.functional.interpolate(noise * 255, (height, width), mode="bilinear").round().split(1)
-    calls: dict[str, Call] = {}
-
-    def run(graph: str, arrays: Mapping[str, Any]) -> Arrays:
-        inputs = {name: torch.as_tensor(array) for name, array in arrays.items()}
-        calls[graph] = inputs, network.run(graph, inputs, frozenset(network.head.optional_outputs))
-        return {name: tensor.numpy() for name, tensor in calls[graph][1].items()}
-
-    before = run("network", {"images": earlier}) if network.stateful else {}
-    state = {name.removeprefix("next_"): array for name, array in before.items() if name.startswith("next_")}
-    options = complete_spec("heads", recipe["head"]) | options
-    network.head.follow_up(run, run("network", {"images": images, **state}), options)
-    return calls
+    before = network.run("network", {"images": earlier}) if network.stateful else {}
+    state = {name.removeprefix("next_"): tensor for name, tensor in before.items() if name.startswith("next_")}
+    return network.sample_calls({"images": images, **state}, variant)
 
 
 def _check(runtime: GraphRuntime, graph: str, call: Call) -> None:
@@ -77,8 +66,7 @@ def convert(network: Network, recipe: Recipe, folder: Path) -> dict[str, Any]:
     network, signature = copy.deepcopy(network).cpu().eval().requires_grad_(False), Signature.of(network)
     shapes = {}
     try:
-        one, other = network.head.tracing_options
-        first, second = _record(network, recipe, (7, 5), one), _record(network, recipe, (4, 6), other)
+        first, second = _record(network, recipe, 0), _record(network, recipe, 1)
         for graph, (inputs, outputs) in first.items():
             others = second[graph][0] | second[graph][1]
             free = {

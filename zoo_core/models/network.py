@@ -13,7 +13,7 @@ from zoo_core.limits import MAX_PARAMETERS
 from zoo_core.messages import ZooError
 from zoo_core.models.assemble import make_part
 from zoo_core.models.recipe import Recipe, Spec, complete_spec, short_name
-from zoo_core.parts.contracts import Backbone, BoxLoss, Features, Head, Loss, Maps, Misfit, Tensors
+from zoo_core.parts.contracts import Arrays, Backbone, BoxLoss, Features, Head, Loss, Maps, Misfit, Tensors
 from zoo_core.parts.memory import Memory
 from zoo_core.registry import entries, find
 
@@ -64,6 +64,7 @@ class Network(nn.Module):
     ) -> None:
         super().__init__()
         self.backbone: Backbone | None = None
+        self.head_options = complete_spec("heads", recipe["head"])
 
         def build(most: int, pretrained: bool) -> None:
             self.necks = nn.ModuleList()
@@ -168,6 +169,18 @@ class Network(nn.Module):
         memory = Memory(state={name: tensor for name, tensor in inputs.items() if name != "images"})
         outputs = self.head.predict(self.features(inputs["images"], memory, wanted))
         return outputs | {f"next_{name}": tensor for name, tensor in memory.after.items()}
+
+    def sample_calls(self, inputs: Tensors, variant: int = 0) -> dict[str, tuple[Tensors, Tensors]]:
+        """The inputs and outputs of one small call of each step, with one of the head's `tracing_options`."""
+        calls = {}
+
+        def run(graph: str, arrays: Mapping[str, Any]) -> Arrays:
+            given = {name: torch.as_tensor(array, device=self.mean.device) for name, array in arrays.items()}
+            calls[graph] = given, self.run(graph, given, frozenset(self.head.optional_outputs))
+            return {name: tensor.cpu().numpy() for name, tensor in calls[graph][1].items()}
+
+        self.head.follow_up(run, run("network", inputs), self.head_options | self.head.tracing_options[variant])
+        return calls
 
 
 def _needs_maps(head: Spec) -> bool:

@@ -92,7 +92,7 @@ class Head(Part):
     exports = True
     optional_outputs: tuple[str, ...] = ()
     steps: tuple[str, ...] = ()  # names of further tensor-only methods, each exported as a graph
-    tracing_options: ClassVar[tuple[dict[str, Any], dict[str, Any]]] = ({}, {})  # for `follow_up`: see `convert`
+    tracing_options: ClassVar[tuple[dict[str, Any], dict[str, Any]]] = ({}, {})  # small ones, of two sizes
     export_notes = ""  # for an export's card: what to do between the graphs
 
     def predict(self, features: Features) -> Tensors:
