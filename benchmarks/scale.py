@@ -45,7 +45,7 @@ def class_folders(folder: Path, pictures: int, classes: int) -> None:
 
 
 def video(path: Path, minutes: int) -> None:
-    frame = np.asarray(PHOTO.resize((320, 180)))
+    frame = np.asarray(PHOTO.resize((160, 90)))
     with write_video(path) as write:
         for n in range(minutes * 60 * 25):
             write(Image.fromarray(np.roll(frame, n, 1)), n / 25)
@@ -82,7 +82,7 @@ def labelled(write: Callable[[Path, int, int], None], model: str) -> None:
 def videos() -> None:
     for minutes in 6, 60:
         video(Path(f"{minutes}.mp4"), minutes)
-    model = "densenet3d", "--set", "size=96", "--runtime", "openvino"
+    model = "densenet3d", "--set", "size=64", "--runtime", "openvino"
     zoo.load("densenet3d", runtime="openvino")(PHOTO)
     cells = (measure("predict", *model, f"{minutes}.mp4") for minutes in (6, 60))
     print(f"| `zoo predict densenet3d`, to masks and a video | {' | '.join(cells)} |", flush=True)

@@ -145,6 +145,14 @@ def test_jobs_run_apart_and_a_failure_spares_the_other_rows(tmp_path):
     assert (first["steps"], timed["name"]) == (20, "timed") and f"--minutes {first['seconds'] / 60}" in command
 
 
+def test_without_a_val_split_only_the_held_out_pictures_are_scored(tmp_path, monkeypatch):
+    recipe, seen = classifier(tmp_path), []
+    monkeypatch.setattr("zoo_core.engine.evaluate._seen", lambda item, condition: seen.append(item.path) or item.path)
+    zoo.compare(recipe, tmp_path / "set" / "train", out=tmp_path / "out", seeds=1, epochs=1)
+    trained_on, _ = tiny("classification").task.read(tmp_path / "set" / "train").for_training()
+    assert len(seen) == 16 - len(trained_on) == 3 and not {item.path for item in trained_on} & set(seen)
+
+
 def test_parts_that_rows_share_start_from_the_same_weights():
     def head(**changes):
         recipe = zoo.create("awf-yolov4-lite", **changes).recipe

@@ -37,7 +37,7 @@ def check_sizes(model: Any, shapes: Mapping[str, Sequence[int]], name: object) -
         raise ZooError(f"{name} does not take inputs of the shapes {dict(shapes)}.") from None
     alive: dict[Any, float] = {}
     for node in reversed(model.get_ordered_ops()):
-        for port in node.input_values():
+        for port in (*node.input_values(), *node.outputs()):
             shape = port.partial_shape
             alive[port] = math.prod(shape.get_max_shape()) if shape.rank.is_static else math.inf
         if sum(alive.values()) > MAX_ACTIVATIONS:

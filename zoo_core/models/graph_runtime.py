@@ -50,6 +50,13 @@ def signature_of(graphs: Mapping[str, Any]) -> Signature:
     return signature
 
 
+def _blank_state(model: Any) -> Arrays:
+    shapes = {
+        port.any_name: [d.get_length() if d.is_static else 1 for d in port.partial_shape] for port in model.inputs
+    }
+    return {name: np.broadcast_to(np.float32(0), shape) for name, shape in shapes.items() if name != "images"}
+
+
 class GraphRuntime(Runtime):
     """With `exact`, everything stays in float32; otherwise OpenVINO takes 16 bits where the processor has them.
 
@@ -63,23 +70,16 @@ class GraphRuntime(Runtime):
         self.requests: dict[tuple[Any, ...], Any] = {}
         self.uses, self.fixed = Counter[tuple[str, Shapes]](), defaultdict[str, set[Shapes]](set)
         self.lock = threading.Lock()
-        self.folder, self.models = folder, {}
-        self.foreign = foreign
+        self.folder, self.foreign, self.models = folder, foreign, dict[str, Any]()
         for graph in ("network", *signature.steps):
             try:
                 content = read_bytes(folder / f"{graph}.onnx", MAX_PARAMETERS)
                 if foreign:
                     check_content(content, folder / f"{graph}.onnx")
                 self.models[graph] = _core().read_model(content)
+                self.first_state = _blank_state(self.models["network"])
             except (OSError, RuntimeError):
                 raise ZooError(f"{folder / graph}.onnx is missing, truncated or damaged.") from None
-        self.first_state = {
-            port.any_name: np.broadcast_to(
-                np.float32(0), [d.get_length() if d.is_static else 1 for d in port.partial_shape]
-            )
-            for port in self.models["network"].inputs
-            if port.any_name != "images"
-        }
 
     def _compile(self, settings: dict[str, str], graph: str, wanted: frozenset[str], shapes: Shapes) -> Any:
         import openvino as ov

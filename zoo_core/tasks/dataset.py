@@ -54,9 +54,11 @@ class Dataset:
         check_class_count(len(self.classes))
 
     def for_scoring(self, split: str | None) -> tuple[str, list[Item]]:
-        """The named split; by default val, or the only one."""
+        """The named split; by default val, or the only one. A missing val is what training holds out."""
         name = split or ("val" if len(self.splits) > 1 else next(iter(self.splits)))
         name = name if name in self.splits else split_name(name) or name
+        if name == "val" and name not in self.splits:
+            return name, self.for_training()[1]
         if name not in self.splits:
             raise ZooError(f"The data has no split {name!r}; name one with --split. {suggest(name, self.splits)}")
         return name, self.splits[name]

@@ -121,7 +121,7 @@ class Run:
         for variant in self.variants:
             if not self.scores(variant):
                 with silence():
-                    scores = evaluate(self._trained(variant, "torch"), self.plan.data, None, variant.conditions)
+                    scores = evaluate(self._trained(variant, "torch"), self.plan.data, "val", variant.conditions)
                 key = f"scores {variant.scoring}"
                 conditions = self.record().get(key, {}).get("conditions", {}) | scores.conditions
                 self._note(**{key: {"metrics": scores.metrics, "conditions": conditions}})
