@@ -51,9 +51,7 @@ def signature_of(graphs: Mapping[str, Any]) -> Signature:
 
 
 def _blank_state(model: Any) -> Arrays:
-    shapes = {
-        port.any_name: [d.get_length() if d.is_static else 1 for d in port.partial_shape] for port in model.inputs
-    }
+    shapes = {p.any_name: [d.get_length() if d.is_static else 1 for d in p.partial_shape] for p in model.inputs}
     return {name: np.broadcast_to(np.float32(0), shape) for name, shape in shapes.items() if name != "images"}
 
 

@@ -16,6 +16,8 @@ from zoo_core.registry.options import Width
 class Fusion(nn.Module):
     """Weighs a block's input against its stacked layers' output, at each position. It starts as their plain sum."""
 
+    lr_factor = 0.05  # its inputs are not normalised: at the full rate, the weights of Eq. 1 soon stick at 0 and 1
+
     def __init__(self, channels: int, width: int, shared: bool) -> None:
         super().__init__()
         self.compress = nn.ModuleList(nn.Conv2d(channels, width, 1) for _ in range(1 if shared else 2))

@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -76,7 +77,15 @@ class Learner:
         for parameter in (parameter for parameter in objective.parameters() if parameter.requires_grad):
             rate = settings.lr * (settings.backbone_lr if parameter in inherited else 1)
             groups.setdefault((rate, settings.weight_decay * (parameter.dim() > 1)), []).append(parameter)
-        described = [{"params": p, "peak": rate, "weight_decay": decay} for (rate, decay), p in groups.items()]
+        self.learning = [parameter for group in groups.values() for parameter in group]  # as `state` numbers them
+        factors: dict[Tensor, Any] = {
+            p: m.lr_factor for m in objective.modules() if hasattr(m, "lr_factor") for p in m.parameters()
+        }
+        described = [
+            {"params": [p for p in group if factors.get(p, 1) == factor], "peak": rate * factor, "weight_decay": decay}
+            for (rate, decay), group in groups.items()
+            for factor in sorted({factors.get(p, 1) for p in group})
+        ]
         self.optimizer: torch.optim.Optimizer = (
             torch.optim.AdamW(described, betas=(0.9, 0.99), fused=True)
             if settings.optimizer == "adamw"
@@ -119,7 +128,7 @@ class Learner:
         return values
 
     def state(self) -> Tensors:
-        moments = self.optimizer.state_dict()["state"]
+        moments = {index: self.optimizer.state.get(parameter, {}) for index, parameter in enumerate(self.learning)}
         return {
             **{f"objective/{name}": tensor for name, tensor in self.objective.state_dict().items()},
             **{f"average/{name}": tensor for name, tensor in self.average.state_dict().items()},
@@ -137,8 +146,7 @@ class Learner:
 
         self.objective.load_state_dict(under("objective/"))
         self.average.load_state_dict(under("average/"))
-        parameters = [parameter for group in self.optimizer.param_groups for parameter in group["params"]]
         for key, tensor in under("optimizer/").items():
-            parameter = parameters[int(key.partition("/")[0])]
+            parameter = self.learning[int(key.partition("/")[0])]
             laid_out = torch.empty_like(parameter).copy_(tensor) if tensor.dim() else tensor.to(parameter.device)
             self.optimizer.state[parameter][key.partition("/")[2]] = laid_out  # fused steps need matching strides
