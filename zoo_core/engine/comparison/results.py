@@ -110,7 +110,7 @@ class Comparison:
         for axes, (name, unit, label) in zip(others, costs, strict=True):
             bars = axes.barh(range(len(self.rows)), [getattr(row, name) / unit for row in self.rows], 0.6, color="0.75")
             axes.bar_label(bars, fmt="%.3g", padding=2)
-            axes.margins(x=0.3)
+            axes.margins(x=0.45)
             axes.set_xlabel(label)
         figure.savefig(picture := io.BytesIO(), format="png")
         return picture.getvalue()
