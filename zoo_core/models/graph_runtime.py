@@ -67,7 +67,7 @@ class GraphRuntime(Runtime):
         self.signature, self.settings = signature, _EXACT if exact else {}
         self.requests: dict[tuple[Any, ...], Any] = {}
         self.uses, self.fixed = Counter[tuple[str, Shapes]](), defaultdict[str, set[Shapes]](set)
-        self.lock = threading.Lock()
+        self.lock, self.vetted = threading.Lock(), set[tuple[str, Shapes]]()
         self.folder, self.foreign, self.models = folder, foreign, dict[str, Any]()
         for graph in ("network", *signature.steps):
             try:
@@ -106,9 +106,11 @@ class GraphRuntime(Runtime):
         inputs = {**self.first_state, **inputs} if graph == "network" else dict(inputs)
         shapes = tuple((name, (a.transpose(0, 3, 1, 2) if name == "images" else a).shape) for name, a in inputs.items())
         with self.lock:
-            if self.foreign and (graph, shapes) not in self.uses:
+            if self.foreign and (graph, shapes) not in self.vetted:
                 check_sizes(self.models[graph], dict(shapes), self.folder / f"{graph}.onnx")
-            key = graph, wanted, self._fixed_shapes(graph, shapes)
+                self.vetted.add((graph, shapes))
+            stateless = tuple(port for port in shapes if port[0] not in self.first_state)  # a first state is smaller
+            key = graph, wanted, self._fixed_shapes(graph, stateless)
             try:
                 return self._infer(key, inputs, self.settings)
             except RuntimeError:  # some layers, such as float ones between int8 ones, have no 16-bit kernel
